@@ -1,0 +1,92 @@
+"""Where tokens and queries are.
+
+Inside the model a box is (centre x, centre y, width, height) as fractions of the input, in float32.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .configuration_rs_dino import RSDinoConfig
+from .image_encoder import ImageFeatures
+from .layers import sine_encoding
+
+ANCHOR_CELLS = 4
+POSITION_PERIOD = 512
+MAX_LOG_GROWTH = 4.0
+
+
+class TokenGrid(NamedTuple):
+    centres: Tensor  # N, 2
+    levels: Tensor  # N
+    cell_sizes: Tensor  # levels, 2
+    cells: Tensor  # N, 2: the centres in whole half-cells of the finest level, for exact sorting
+    far_corners: Tensor  # N, 2
+
+
+@lru_cache(maxsize=16)
+@torch.inference_mode(False)  # a cached grid may serve training next
+def token_grid(shapes: tuple[tuple[int, int], ...], device: torch.device) -> TokenGrid:
+    indices = torch.cat([torch.ones(shape).nonzero().flip(-1) for shape in shapes])
+    levels = torch.cat([torch.full((height * width,), level) for level, (height, width) in enumerate(shapes)])
+    extents = torch.tensor(shapes, dtype=torch.float32).flip(-1)
+    centres, far_corners = ((indices + shift) / extents[levels] for shift in (0.5, 1.0))
+    cells = (2 * indices + 1) << levels[:, None]
+    return TokenGrid(*(field.to(device) for field in (centres, levels, 1 / extents, cells, far_corners)))
+
+
+class NormalizedGeometry:
+    """Grounding DINO's: anchors, positions and box steps are all fractions of the input, whatever its size."""
+
+    def __init__(self, config: RSDinoConfig, image: ImageFeatures) -> None:
+        self.config = config
+        self.grid = token_grid(image.shapes, image.tokens.device)
+
+    def token_positions(self) -> Tensor | float:
+        temperature = self.config.positional_embedding_temperature
+        return sine_encoding(self.grid.far_corners.flip(-1), self.config.d_model // 2, temperature)
+
+    def anchors(self) -> tuple[Tensor, Tensor]:
+        """Each token's first box, and whether the token may propose one."""
+        sizes = (0.05 * 2.0**self.grid.levels)[:, None].expand(-1, 2)
+        anchors = torch.cat([self.grid.centres, sizes], -1)
+        return anchors, ((anchors > 0.01) & (anchors < 0.99)).all(-1, keepdim=True)
+
+    def box_positions(self, boxes: Tensor) -> Tensor:
+        return sine_encoding(boxes[..., [1, 0, 2, 3]], self.config.d_model // 2)
+
+    def move(self, boxes: Tensor, steps: Tensor) -> Tensor:
+        return (boxes.logit(1e-5) + steps.float()).sigmoid()
+
+
+class PixelGeometry(NormalizedGeometry):
+    """Nothing depends on the input's size, so a model trained on small crops runs on large tiles."""
+
+    def __init__(self, config: RSDinoConfig, image: ImageFeatures, training: bool) -> None:
+        super().__init__(config, image)
+        height, width = image.size
+        self.periods = self.grid.centres.new_tensor([width, height, width, height]) / POSITION_PERIOD
+        self.origin = self.periods.new_zeros(len(image.tokens), 1, 4)
+        if training:  # a crop stands for any part of a tile
+            self.origin[..., :2].uniform_(-0.25, 1.0)
+
+    def token_positions(self) -> Tensor | float:
+        return 0.0
+
+    def anchors(self) -> tuple[Tensor, Tensor]:
+        anchors = torch.cat([self.grid.centres, ANCHOR_CELLS * self.grid.cell_sizes[self.grid.levels]], -1)
+        return anchors, torch.ones_like(anchors[:, :1], dtype=torch.bool)
+
+    def box_positions(self, boxes: Tensor) -> Tensor:
+        return super().box_positions(boxes * self.periods + self.origin)
+
+    def move(self, boxes: Tensor, steps: Tensor) -> Tensor:
+        (centres, sizes), (shifts, growths) = boxes.chunk(2, -1), steps.float().chunk(2, -1)
+        growths = growths.clamp(-MAX_LOG_GROWTH, MAX_LOG_GROWTH)
+        return torch.cat([centres + 0.5 * shifts * sizes, sizes * growths.exp()], -1)
+
+
+def make_geometry(config: RSDinoConfig, image: ImageFeatures, training: bool) -> NormalizedGeometry:
+    return PixelGeometry(config, image, training) if config.geometry == "pixel" else NormalizedGeometry(config, image)

@@ -1,0 +1,49 @@
+"""RS-DINO's visual branch (section 3.2.2): pixels to one sequence of tokens from several scales."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from .backbones import STAGE_STRIDES, SwinStages, TimmStages
+from .configuration_rs_dino import RSDinoConfig
+from .stage_attention import STAGE_ATTENTION
+
+
+class ImageFeatures(NamedTuple):
+    tokens: Tensor  # B, N, D: each level in turn, row by row
+    shapes: tuple[tuple[int, int], ...]  # each level's height and width, in cells
+    size: tuple[int, int]  # the input's height and width, in pixels
+
+
+class ImageEncoder(nn.Module):
+    def __init__(self, config: RSDinoConfig) -> None:
+        super().__init__()
+        first_stage = STAGE_STRIDES.index(config.feature_strides[0])
+        self.backbone = (
+            TimmStages(config.timm_backbone, first_stage)
+            if config.timm_backbone
+            else SwinStages(config.backbone_config, first_stage)
+        )
+        attention = STAGE_ATTENTION[config.stage_attention]
+        self.refiners = nn.ModuleList(
+            attention(channels) if stage >= 4 - config.attention_stages else nn.Identity()
+            for stage, channels in enumerate(self.backbone.channels)
+        )
+        width, channels = config.d_model, self.backbone.channels[first_stage:]
+        convolutions = [nn.Conv2d(count, width, 1) for count in channels]
+        for extra in range(len(config.feature_strides) - len(channels)):
+            convolutions.append(nn.Conv2d(width if extra else channels[-1], width, 3, stride=2, padding=1))
+        self.projections = nn.ModuleList(
+            nn.Sequential(convolution, nn.GroupNorm(math.gcd(32, width), width)) for convolution in convolutions
+        )
+
+    def forward(self, pixels: Tensor) -> ImageFeatures:
+        stages = self.backbone(pixels, self.refiners)
+        levels: list[Tensor] = []
+        for level, project in enumerate(self.projections):
+            levels.append(project(levels[-1] if level > len(stages) else stages[min(level, len(stages) - 1)]))
+        tokens = torch.cat([level.flatten(2).transpose(1, 2) for level in levels], 1)  # B, N, D
+        shapes = tuple((level.shape[2], level.shape[3]) for level in levels)
+        return ImageFeatures(tokens, shapes, (pixels.shape[2], pixels.shape[3]))

@@ -1,0 +1,90 @@
+"""Which prediction answers for which labelled box."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.optimize import linear_sum_assignment
+from torch import Tensor
+from torch.nn import functional
+
+from .boxes import overlaps, to_corners
+from .configuration_rs_dino import RSDinoConfig
+from .heads import Prediction
+
+EXTRA_MATCH_IOU = 0.5
+BOXES_AT_ONCE = 128  # bounds the temporaries in crowded images
+
+
+class Targets(NamedTuple):
+    labels: Tensor  # B, M: places in each image's own prompt
+    boxes: Tensor  # B, M, 4
+    counts: list[int]
+
+
+def pad_targets(labels: Sequence[Mapping[str, Tensor]], label_counts: Sequence[int], device: torch.device) -> Targets:
+    counts = [len(image["class_labels"]) for image in labels]
+    classes = torch.zeros(len(labels), max(*counts, 1), dtype=torch.long, device=device)
+    boxes = torch.full((*classes.shape, 4), 0.5, device=device)
+    for row, (image, count, label_count) in enumerate(zip(labels, counts, label_counts, strict=True)):
+        if count:
+            if not 0 <= image["class_labels"].min() <= image["class_labels"].max() < label_count:
+                raise ValueError(f"class_labels must be places in the image's own prompt, from 0 to {label_count - 1}")
+            classes[row, :count], boxes[row, :count] = image["class_labels"], image["boxes"]
+    return Targets(classes, boxes, counts)
+
+
+@torch.no_grad()
+def match(predictions: Sequence[Prediction], targets: Targets, config: RSDinoConfig) -> list[Tensor]:
+    """For each layer, (B, Q) indices of targets, or -1. All layers of an image share one copy to the host."""
+    sizes = [prediction.boxes.shape[1] for prediction in predictions]
+    logits, boxes = (torch.cat(field, 1) for field in zip(*predictions, strict=True))
+    matches = np.full(boxes.shape[:2], -1)
+    for row, count in enumerate(targets.counts):
+        if not count:
+            continue
+        chunks = [
+            _compare(logits[row], boxes[row], gt_labels, gt_boxes, config)
+            for gt_labels, gt_boxes in zip(
+                targets.labels[row, :count].split(BOXES_AT_ONCE),
+                targets.boxes[row, :count].split(BOXES_AT_ONCE),
+                strict=True,
+            )
+        ]
+        costs, close = (torch.cat(field).cpu().numpy() for field in zip(*chunks, strict=True))
+        for end, size in zip(np.cumsum(sizes), sizes, strict=True):
+            layer = slice(end - size, end)
+            matches[row, layer] = _assign(costs[:, layer], close[:, layer], config.extra_matches)
+    return list(torch.from_numpy(matches).to(boxes.device).split(sizes, 1))
+
+
+def _compare(
+    logits: Tensor, boxes: Tensor, gt_labels: Tensor, gt_boxes: Tensor, config: RSDinoConfig
+) -> tuple[Tensor, Tensor]:
+    """Costs (targets, queries), and which pairs overlap enough for an extra match."""
+    scores = logits.sigmoid()
+    focal = 0.25 * (1 - scores) ** 2 * functional.softplus(-logits) - 0.75 * scores**2 * functional.softplus(logits)
+    iou, giou = overlaps(to_corners(gt_boxes)[:, None], to_corners(boxes)[None])
+    costs = (
+        config.class_cost * focal.T[gt_labels]
+        + config.bbox_loss_coefficient * torch.cdist(gt_boxes, boxes, p=1)
+        - config.giou_loss_coefficient * giou
+    )
+    # A diverged model should surface as a non-finite loss, not as an error inside the solver.
+    return costs.nan_to_num(1e6, 1e6, -1e6), iou >= EXTRA_MATCH_IOU
+
+
+def _assign(costs: np.ndarray, close: np.ndarray, extra_matches: int) -> np.ndarray:
+    """One query for each target at the least total cost, then up to `extra_matches` spare ones that fit it well."""
+    matches = np.full(costs.shape[1], -1)
+    targets, queries = linear_sum_assignment(costs)
+    matches[queries] = targets
+    if extra_matches:
+        spare = np.flatnonzero((matches < 0) & close.any(0))
+        owners = np.where(close[:, spare], costs[:, spare], np.inf).argmin(0)
+        order = np.lexsort((costs[owners, spare], owners))
+        spare, owners = spare[order], owners[order]
+        kept = np.arange(len(owners)) - np.searchsorted(owners, owners) < extra_matches
+        matches[spare[kept]] = owners[kept]
+    return matches

@@ -1,0 +1,170 @@
+"""RS-DINO: open-vocabulary detection in remote sensing images (Remote Sensing, 2026)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
+from transformers import PreTrainedModel
+from transformers.utils import ModelOutput
+
+from .configuration_rs_dino import RSDinoConfig
+from .decoder import Decoder
+from .denoising import make_denoising
+from .enhancer import Enhancer
+from .geometry import make_geometry
+from .image_encoder import ImageEncoder, ImageFeatures
+from .layers import initialize
+from .losses import detection_losses
+from .matching import pad_targets
+from .query_selection import QuerySelection, gather_rows
+from .text_encoder import TextEncoder, TextFeatures
+
+Labels = Sequence[Mapping[str, Tensor]]
+TEXT_ENCODER_PREFIX = "text_encoder.network."
+
+
+@dataclass
+class RSDinoOutput(ModelOutput):
+    """Queries are in the order of their proposals, best first. Padding in any logits is -inf."""
+
+    loss: Any = None
+    loss_dict: Any = None
+    logits: Any = None  # B, Q, max_text_len: for each text token, as in Grounding DINO
+    pred_boxes: Any = None  # B, Q, 4: centre and size, as fractions of the unpadded image
+    label_logits: Any = None  # B, Q, L: for each label of the image's prompt
+    input_ids: Any = None
+    label_ids: Any = None
+
+
+class RSDinoForObjectDetection(PreTrainedModel):
+    config_class = RSDinoConfig
+    main_input_name = "pixel_values"
+    input_modalities = ("image", "text")
+    _supports_sdpa = True
+
+    def __init__(self, config: RSDinoConfig) -> None:
+        super().__init__(config)
+        self.image_encoder = ImageEncoder(config)
+        self.text_encoder = TextEncoder(config)
+        self.enhancer = Enhancer(config)
+        self.query_selection = QuerySelection(config)
+        self.decoder = Decoder(config)
+        self.post_init()
+        if config.external_text_encoder:
+            self._keys_to_ignore_on_load_missing = {TEXT_ENCODER_PREFIX}
+        self.train()
+
+    def _init_weights(self, module: nn.Module) -> None:
+        initialize(module)
+
+    def train(self, mode: bool = True) -> Self:
+        """Frozen parts get no gradient, and keep their statistics and dropout as in evaluation."""
+        super().train(mode)
+        frozen = self.image_encoder.backbone.first_stages(self.config.frozen_stages)
+        for module in frozen + ([self.text_encoder.network] if self.config.freeze_text_encoder else []):
+            module.eval().requires_grad_(False)
+        return self
+
+    @classmethod
+    def from_pretrained(cls, *args: Any, **kwargs: Any) -> Any:
+        """As in transformers. A text encoder that the checkpoint names but does not store is fetched too."""
+        loaded = super().from_pretrained(*args, **{**kwargs, "use_safetensors": True})
+        model = loaded[0] if isinstance(loaded, tuple) else loaded
+        if name := model.config.external_text_encoder:
+            download = {key: kwargs[key] for key in ("cache_dir", "local_files_only", "token") if key in kwargs}
+            try:
+                model.text_encoder.load_pretrained(name, **download)
+            except OSError as error:
+                raise OSError(
+                    f"this checkpoint needs the text encoder {name}, which is not cached and could not be downloaded"
+                ) from error
+            model.config.external_text_encoder = None
+        return loaded
+
+    def save_pretrained(self, *args: Any, **kwargs: Any) -> None:
+        # The original format would store the nested Swin under names that this class does not have.
+        super().save_pretrained(*args, **{"save_original_format": False, **kwargs})
+
+    def forward(
+        self,
+        pixel_values: Tensor,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        pixel_mask: Tensor | None = None,
+        label_ids: Tensor | None = None,
+        labels: Labels | None = None,
+        token_type_ids: Tensor | None = None,
+        return_dict: bool = True,
+    ) -> Any:
+        """`labels` has, for each image, `boxes` like `pred_boxes` and `class_labels`: places in its own prompt.
+
+        Images of different sizes run apart, without their padding, so that none affects another.
+        `token_type_ids` is accepted because Grounding DINO's processor returns it; a prompt is one segment.
+        """
+        text = self.text_encoder(input_ids, attention_mask, label_ids)
+        parts = []
+        for (height, width), rows in _group_by_size(pixel_values, pixel_mask).items():
+            index = input_ids.new_tensor(rows)
+            image = self.encode_images(pixel_values[index, :, :height, :width])
+            prompts = text.select(index % len(input_ids))
+            parts.append((rows, self.detect(image, prompts, labels and [labels[row] for row in rows])))
+        output = parts[0][1] if len(parts) == 1 else _reassemble(parts)
+        padding = (0, self.config.max_text_len - input_ids.shape[1])
+        logits = functional.pad(output.logits, padding, value=-torch.inf)
+        output = RSDinoOutput(**{**output, "logits": logits, "input_ids": input_ids, "label_ids": text.label_ids})
+        return output if return_dict else output.to_tuple()
+
+    def encode_images(self, pixel_values: Tensor) -> ImageFeatures:
+        """The part of the work that does not depend on the labels."""
+        return self.image_encoder(pixel_values.to(self.dtype))
+
+    def detect(self, image: ImageFeatures, text: TextFeatures, labels: Labels | None = None) -> RSDinoOutput:
+        """Find one prompt in each encoded image."""
+        geometry = make_geometry(self.config, image, self.training)
+        image, text = self.enhancer(image, text, geometry)
+        (content, boxes, ranks), proposals = self.query_selection(image.tokens, text, geometry, labels is not None)
+
+        denoising, mask, slots = None, None, 0
+        if labels is not None:
+            targets = pad_targets(labels, text.label_weights.any(-1).sum(1).tolist(), boxes.device)
+            if self.training and self.config.denoising_pairs:
+                denoising = make_denoising(targets, text, self.config.denoising_pairs, boxes.shape[1])
+                content, boxes = torch.cat([denoising.content, content], 1), torch.cat([denoising.boxes, boxes], 1)
+                mask, slots = denoising.mask, denoising.boxes.shape[1]
+        layers, token_logits = self.decoder(content, boxes, image, text, geometry, mask, slots, labels is not None)
+
+        losses = None if labels is None else detection_losses(proposals, layers, denoising, targets, self.config)
+        best_first = ranks.argsort(1) + slots
+        return RSDinoOutput(
+            loss=losses and sum(losses.values()),
+            loss_dict=losses,
+            logits=gather_rows(token_logits, best_first),
+            pred_boxes=gather_rows(layers[-1].boxes, best_first),
+            label_logits=gather_rows(layers[-1].logits, best_first),
+        )
+
+
+def _group_by_size(pixel_values: Tensor, pixel_mask: Tensor | None) -> dict[tuple[int, ...], list[int]]:
+    if pixel_mask is None:
+        return {tuple(pixel_values.shape[2:]): list(range(len(pixel_values)))}
+    groups: dict[tuple[int, ...], list[int]] = {}
+    for row, size in enumerate(torch.stack([pixel_mask[:, :, 0].sum(1), pixel_mask[:, 0].sum(1)], 1).long().tolist()):
+        groups.setdefault(tuple(size), []).append(row)
+    return groups
+
+
+def _reassemble(parts: list[tuple[list[int], RSDinoOutput]]) -> RSDinoOutput:
+    """One output in the batch's order. A tiny image can have fewer queries than the others."""
+    order = torch.tensor([row for rows, _ in parts for row in rows]).argsort()
+    fields: dict[str, Any] = {
+        name: pad_sequence([image for _, part in parts for image in part[name]], True, padding)[order]
+        for name, padding in (("logits", -torch.inf), ("label_logits", -torch.inf), ("pred_boxes", 0.0))
+    }
+    if names := parts[0][1].loss_dict:
+        losses = {name: sum(len(rows) * part.loss_dict[name] for rows, part in parts) / len(order) for name in names}
+        fields.update(loss=sum(losses.values()), loss_dict=losses)
+    return RSDinoOutput(**fields)

@@ -1,0 +1,85 @@
+"""RS-DINO's linguistic branch (section 3.2.1): a prompt of labels to token features.
+
+A prompt reads `[CLS] label . label . [SEP]`. A phrase is a label with the separator after it, and attends to itself
+alone, so each distinct phrase of a batch is encoded once, as a row of its own.
+"""
+
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+from transformers import AutoModel
+
+from .configuration_rs_dino import RSDinoConfig
+from .layers import Linear
+
+
+class TextFeatures(NamedTuple):
+    tokens: Tensor  # B, T, D
+    mask: Tensor  # B, T: false on padding
+    phrase_mask: Tensor  # B, T, T: true within a phrase
+    positions: Tensor  # B, T: a token's place in its phrase
+    label_ids: Tensor  # B, T: a token's label, or -1
+    label_weights: Tensor  # B, L, T: each row averages one label's tokens; zero for labels that only pad the batch
+
+    def select(self, rows: Tensor) -> "TextFeatures":
+        return TextFeatures(*(field[rows] for field in self))
+
+
+class TextEncoder(nn.Module):
+    def __init__(self, config: RSDinoConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.network = AutoModel.from_config(config.text_config, add_pooling_layer=False)
+        self.projection = Linear(config.text_config.hidden_size, config.d_model)
+
+    def load_pretrained(self, name: str, **download: Any) -> None:
+        pretrained = AutoModel.from_pretrained(name, use_safetensors=True, **download)
+        pretrained.pooler = None
+        self.network.load_state_dict(pretrained.state_dict())
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor | None, label_ids: Tensor | None) -> TextFeatures:
+        """`label_ids` gives each token's label, or -1. Without it, labels are what stands between separators."""
+        if input_ids.shape[1] > self.config.max_text_len:
+            raise ValueError(
+                f"the prompt has {input_ids.shape[1]} tokens and one pass takes {self.config.max_text_len}; "
+                "the pipeline takes any number of labels"
+            )
+        mask = torch.ones_like(input_ids, dtype=torch.bool) if attention_mask is None else attention_mask.bool()
+        if label_ids is None:
+            label_ids = self._find_labels(input_ids, mask)
+        label_count = int(label_ids.max()) + 1
+        if not label_count:
+            raise ValueError("the prompt has no labels")
+        previous = label_ids.roll(1, 1)
+        phrase_ids = (~(mask & (previous >= 0))).cumsum(1)
+        phrase_mask = phrase_ids[:, :, None] == phrase_ids[:, None, :]
+        positions = phrase_mask.tril(-1).sum(-1)
+        members = label_ids[:, None, :] == torch.arange(label_count, device=mask.device)[:, None]  # B, L, T
+        tokens = self.projection(self._encode_phrases(input_ids, phrase_ids))
+        weights = members / members.sum(-1, keepdim=True).clamp(min=1)
+        return TextFeatures(tokens, mask, phrase_mask, positions, label_ids, weights)
+
+    def _find_labels(self, input_ids: Tensor, mask: Tensor) -> Tensor:
+        separators = [self.config.cls_token_id, self.config.sep_token_id, *self.config.separator_token_ids]
+        is_word = mask & ~torch.isin(input_ids, input_ids.new_tensor(separators))
+        starts = is_word & ~is_word.roll(1, 1)
+        return torch.where(is_word, starts.cumsum(1) - 1, -1)
+
+    def _encode_phrases(self, input_ids: Tensor, phrase_ids: Tensor) -> Tensor:
+        # Sentence encoders such as MiniLM give nearly the same vector for every word unless [CLS] and [SEP] frame it.
+        standalone = self.config.standalone_phrases
+        opening, closing = ((self.config.cls_token_id,), (self.config.sep_token_id,)) if standalone else ((), ())
+        rows: dict[tuple[int, ...], int] = {}
+        places = []
+        for prompt, phrases in zip(input_ids.tolist(), phrase_ids.tolist(), strict=True):
+            for _, pairs in groupby(zip(phrases, prompt, strict=True), key=lambda pair: pair[0]):
+                phrase = tuple(token for _, token in pairs)
+                row = rows.setdefault(opening + phrase + closing, len(rows))
+                places += [(row, len(opening) + offset) for offset in range(len(phrase))]
+        padded = pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=-1)
+        padded = padded.to(input_ids.device)
+        hidden = self.network(input_ids=padded.clamp(min=0), attention_mask=(padded >= 0).long()).last_hidden_state
+        return hidden[input_ids.new_tensor(places).unbind(1)].unflatten(0, input_ids.shape)  # B, T, hidden

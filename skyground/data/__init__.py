@@ -1,0 +1,1 @@
+"""Datasets: their files, their class names, and synthetic scenes."""

@@ -1,0 +1,139 @@
+"""Parsers for label files. Boxes are (xmin, ymin, xmax, ymax) in pixels."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+NWPU_CLASSES = (
+    "airplane",
+    "ship",
+    "storage tank",
+    "baseball diamond",
+    "tennis court",
+    "basketball court",
+    "ground track field",
+    "harbor",
+    "bridge",
+    "vehicle",
+)
+
+
+class LabelledBox(NamedTuple):
+    label: str
+    box: Sequence[float]
+    difficult: bool = False
+
+
+@contextmanager
+def blaming(place: str | Path) -> Iterator[None]:
+    """Put a file's name, and perhaps a line, before whatever is wrong with its content."""
+    try:
+        yield
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{place}: is not UTF-8 text; save it as UTF-8") from error
+    except KeyError as error:
+        raise ValueError(f"{place}: {error} is missing") from error
+    except (ValueError, TypeError, ElementTree.ParseError) as error:
+        raise ValueError(f"{place}: {error}") from error
+
+
+def read_text(path: Path) -> str:
+    with blaming(path):
+        return path.read_text(encoding="utf-8-sig")
+
+
+def read_lines(path: Path) -> list[str]:
+    return [line.strip() for line in read_text(path).splitlines() if line.strip()]
+
+
+def numbers(fields: Iterable[str | float]) -> list[float]:
+    values = [float(field) for field in fields]
+    if not all(map(math.isfinite, values)):
+        raise ValueError("a coordinate is not a finite number")
+    return values
+
+
+def parse_nwpu(path: Path) -> list[LabelledBox]:
+    def parse(line: str) -> LabelledBox:
+        found = re.fullmatch(r"\(([^,]+),([^,]+)\),\(([^,]+),([^,]+)\),([^,]+),?", "".join(line.split()))
+        if not found:
+            raise ValueError(f"expected (x1,y1),(x2,y2),class but found {line[:80]!r}")
+        *box, number = numbers(found.groups())
+        return LabelledBox(_class_name(NWPU_CLASSES, number, first=1), box)
+
+    return _parse_lines(path, parse)
+
+
+def parse_dota(path: Path) -> list[LabelledBox]:
+    def parse(line: str) -> LabelledBox | None:
+        if re.match(r"(imagesource|gsd|acquisition dates?)\s*:", line, re.IGNORECASE):
+            return None
+        fields = line.split()
+        if len(fields) < 9:
+            raise ValueError(f"expected eight coordinates and a class but found {line[:80]!r}")
+        words, flag = (fields[8:-1], fields[-1]) if len(fields) > 9 and fields[-1].isdigit() else (fields[8:], "0")
+        return LabelledBox(" ".join(words), _bounds(numbers(fields[:8])), int(flag) > 0)
+
+    return _parse_lines(path, parse)
+
+
+def parse_yolo(path: Path, classes: Sequence[str], size: tuple[int, int]) -> list[LabelledBox]:
+    """Boxes, or the bounds of polygons. `size` is the image's width and height."""
+
+    def parse(line: str) -> LabelledBox:
+        number, *values = numbers(line.split())
+        if len(values) == 4:
+            x, y, width, height = values
+            box = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
+        elif len(values) >= 6 and len(values) % 2 == 0:
+            box = _bounds(values)
+        else:
+            raise ValueError(f"expected class x y width height but found {line[:80]!r}")
+        if max(values) > 2:
+            raise ValueError("YOLO coordinates are fractions of the image, and these look like pixels")
+        pixels = [value * size[axis % 2] for axis, value in enumerate(box)]
+        return LabelledBox(_class_name(classes, number, first=0), pixels)
+
+    return _parse_lines(path, parse)
+
+
+def parse_voc(path: Path) -> list[LabelledBox]:
+    with blaming(path):
+        elements = ElementTree.fromstring(path.read_bytes().lstrip()).findall("object")
+    objects = []
+    for number, element in enumerate(elements, 1):
+        with blaming(f"{path}, object {number}"):
+            box = numbers(_child_text(element, f"bndbox/{side}") for side in ("xmin", "ymin", "xmax", "ymax"))
+            difficult = element.findtext("difficult", "").strip().lower() in ("1", "true")
+            objects.append(LabelledBox(_child_text(element, "name"), box, difficult))
+    return objects
+
+
+def _child_text(element: ElementTree.Element, name: str) -> str:
+    if text := element.findtext(name, "").strip():
+        return text
+    raise KeyError(name)
+
+
+def _parse_lines(path: Path, parse: Callable[[str], LabelledBox | None]) -> list[LabelledBox]:
+    objects = []
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        with blaming(f"{path}, line {number}"):
+            if line.strip() and (found := parse(line.strip())):
+                objects.append(found)
+    return objects
+
+
+def _class_name(classes: Sequence[str], number: float, first: int) -> str:
+    if number not in range(first, first + len(classes)):
+        raise ValueError(f"class {number:g} is not from {first} to {first + len(classes) - 1}")
+    return classes[int(number) - first]
+
+
+def _bounds(polygon: Sequence[float]) -> list[float]:
+    xs, ys = polygon[0::2], polygon[1::2]
+    return [min(xs), min(ys), max(xs), max(ys)]

@@ -1,0 +1,158 @@
+"""Where each kind of detection dataset keeps its images and labels, as its download unpacks."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import yaml
+
+from skyground.data.folders import IMAGE_ENDINGS, by_stem, files_in, first_folder, pick_split, split_file
+from skyground.data.label_files import (
+    NWPU_CLASSES,
+    LabelledBox,
+    blaming,
+    numbers,
+    parse_dota,
+    parse_nwpu,
+    parse_voc,
+    parse_yolo,
+    read_lines,
+    read_text,
+)
+from skyground.scene.opening import image_size
+
+DIOR_CLASSES = (
+    *("airplane", "airport", "baseballfield", "basketballcourt", "bridge", "chimney", "dam"),
+    *("Expressway-Service-area", "Expressway-toll-station", "golffield", "groundtrackfield", "harbor", "overpass"),
+    *("ship", "stadium", "storagetank", "tenniscourt", "trainstation", "vehicle", "windmill"),
+)
+
+
+@dataclass
+class Listing:
+    """One split. Nothing is parsed until `read` is called, so a cached split costs only the listing."""
+
+    samples: Sequence[tuple[Path, Path | None]]  # each image, and the file that labels it
+    read: Callable[[Path, Path], list[LabelledBox]]
+    classes: Sequence[str] = ()  # those that the dataset declares, even if this split has none of one
+
+
+def list_nwpu(root: Path, split: str) -> Listing:
+    labelled = files_in(first_folder(root / "positive image set"), IMAGE_ENDINGS)
+    labels = by_stem(files_in(first_folder(root / "ground truth"), {".txt"}))
+    images = pick_split(root, split, labelled + files_in(root / "negative image set", IMAGE_ENDINGS))
+    samples = [(image, _label_of(image, labels) if "positive" in image.parent.name else None) for image in images]
+    return Listing(samples, lambda _, path: parse_nwpu(path), NWPU_CLASSES)
+
+
+def list_dota(root: Path, split: str) -> Listing:
+    if (root / split / "images").is_dir():
+        root, split = root / split, "all"
+    images = pick_split(root, split, files_in(first_folder(root / "images"), IMAGE_ENDINGS, recursive=True))
+    folder = next((path for path in (root / "labelTxt", *sorted(root.glob("labelTxt-v*"))[::-1]) if path.is_dir()), None)
+    if folder is None:
+        raise FileNotFoundError(f"{root / 'labelTxt'}: no such folder")
+    # Downloads hold oriented labels and a horizontal copy. Their bounds are the same.
+    labels = by_stem(files_in(folder, {".txt"}, recursive=True))
+    return Listing([(image, _label_of(image, labels)) for image in images], lambda _, path: parse_dota(path))
+
+
+def list_voc(root: Path, split: str, classes: Sequence[str] = ()) -> Listing:
+    folder = first_folder(root / "Annotations/Horizontal Bounding Boxes", root / "Annotations", root / "annotations", root)
+    labels = files_in(folder, {".xml"})
+    if split == "trainval" and not split_file(root, split, "ImageSets/Main"):
+        labels = [path for part in ("train", "val") for path in pick_split(root, part, labels, "ImageSets/Main")]
+    else:
+        labels = pick_split(root, split, labels, "ImageSets/Main")
+    folders = [root, root / "images", *sorted(root.glob("JPEGImages*"))]
+    images = by_stem(path for folder in folders for path in files_in(folder, IMAGE_ENDINGS))
+    samples = [(images.get(path.stem, root / "JPEGImages" / f"{path.stem}.jpg"), path) for path in labels]
+    return Listing(samples, lambda _, path: parse_voc(path), classes)
+
+
+def list_dior(root: Path, split: str) -> Listing:
+    return list_voc(root, split, DIOR_CLASSES)
+
+
+def list_yolo(root: Path, split: str) -> Listing:
+    classes = _yolo_classes(root)
+    folder = next((path for path in (root / "images" / split, root / split) if path.is_dir()), None)
+    images = files_in(folder or root, IMAGE_ENDINGS, recursive=True)
+    labels = {path.with_suffix(""): path for path in files_in(root, {".txt"}, recursive=True)}
+    samples = []
+    for image in images if folder else pick_split(root, split, images):
+        parts = image.relative_to(root).with_suffix("").parts
+        mirrored = root.joinpath(*("labels" if part == "images" else part for part in parts))
+        # In this format an image without a label file has no objects.
+        samples.append((image, labels.get(mirrored) or labels.get(image.with_suffix(""))))
+    if samples and not any(label for _, label in samples):
+        raise FileNotFoundError(f"{root}: no label files beside the images or in a matching labels folder")
+    return Listing(samples, lambda image, path: parse_yolo(path, classes, image_size(image)), classes)
+
+
+def list_coco(root: Path, split: str) -> Listing:
+    names = (f"{split}.json", f"annotations/instances_{split}.json", f"annotations/{split}.json", split)
+    candidates = [*(root / name for name in (*names, f"{split}/_annotations.coco.json")), Path(split)]
+    path = next((path for path in candidates if path.is_file() and path.suffix.lower() == ".json"), None)
+    whole = [*files_in(root, {".json"}), *files_in(root / "annotations", {".json"})]
+    if path is None and len(whole) != 1:
+        raise FileNotFoundError(f"{root}: no COCO file for {split!r}; give the JSON file's path as the split")
+    source = path or whole[0]
+    folders = [root / split, root / "images" / split, source.parent, root / "images", root]
+
+    @cache
+    def locate(name: str) -> Path:
+        name = name.replace("\\", "/")
+        return next((folder / name for folder in folders if (folder / name).is_file()), root / name)
+
+    text = read_text(source)
+    with blaming(source):
+        content = json.loads(text)
+        classes = {str(category["id"]): category["name"] for category in content["categories"]}
+        images = {str(image["id"]): locate(image["file_name"]) for image in content["images"]}
+        if len(images) != len(content["images"]):
+            raise ValueError("two images have the same id")
+        annotations = content["annotations"]
+    objects = defaultdict(list)
+    for number, annotation in enumerate(annotations, 1):
+        with blaming(f"{source}, annotation {number}"):
+            x, y, width, height = numbers(annotation["bbox"])
+            label, is_crowd = classes[str(annotation["category_id"])], int(annotation.get("iscrowd") or 0) > 0
+            objects[images[str(annotation["image_id"])]].append(LabelledBox(label, [x, y, x + width, y + height], is_crowd))
+    listed = list(images.values()) if path else pick_split(root, split, list(images.values()))
+    return Listing([(image, source) for image in listed], lambda image, _: objects[image])
+
+
+def _label_of(image: Path, labels: dict[str, Path]) -> Path:
+    if image.stem not in labels:
+        raise FileNotFoundError(f"{image}: has no label file {image.stem}.txt")
+    return labels[image.stem]
+
+
+def _yolo_classes(root: Path) -> list[str]:
+    for path in files_in(root, {".yaml", ".yml"}):
+        text = read_text(path)
+        try:
+            content = yaml.load(text, yaml.BaseLoader)  # every name stays text, "no" and "747" too
+        except yaml.YAMLError as error:
+            raise ValueError(f"{path}: {' '.join(str(error).split())}") from error
+        if isinstance(content, dict) and (names := content.get("names")):
+            with blaming(path):
+                return [names[str(index)] for index in range(len(names))] if isinstance(names, dict) else names
+    for path in (*files_in(root, {".names"}), root / "classes.txt", root / "labels/classes.txt"):
+        if path.is_file():
+            return read_lines(path)
+    raise FileNotFoundError(f"{root}: no class names; add data.yaml with `names`, classes.txt or a .names file")
+
+
+LAYOUTS: dict[str, Callable[[Path, str], Listing]] = {
+    "nwpu": list_nwpu,
+    "dior": list_dior,
+    "dota": list_dota,
+    "coco": list_coco,
+    "voc": list_voc,
+    "yolo": list_yolo,
+}

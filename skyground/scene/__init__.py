@@ -1,0 +1,1 @@
+"""Rasters in, map layers and pictures out."""

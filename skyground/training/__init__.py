@@ -1,0 +1,1 @@
+"""Recipes, sampling and the training loop."""

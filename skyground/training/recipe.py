@@ -1,0 +1,201 @@
+"""Training recipes: YAML files that build on each other, with `key=value` overrides. docs/training.md lists the keys."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import (
+    BaseModel,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from skyground.data.label_files import read_text
+from skyground.modeling import RSDinoConfig
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+def _refuse_unknown(keys: Iterable[Any], known: Iterable[str]) -> None:
+    known = list(known)
+    for key in keys:
+        if key not in known:
+            close = difflib.get_close_matches(str(key), known, 1)
+            advice = f"did you mean {close[0]!r}?" if close else f"the keys are {', '.join(known)}"
+            raise ValueError(f"unknown key {key!r}; {advice}")
+
+
+class Section(BaseModel, coerce_numbers_to_str=True, allow_inf_nan=False):
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, values: Any) -> Any:
+        if isinstance(values, dict):
+            _refuse_unknown(values, cls.model_fields)
+        return values
+
+
+class Source(Section):
+    dataset: str
+    root: str
+    split: str = "train"
+    weight: PositiveFloat = 1.0
+    fraction: Annotated[float, Field(gt=0, le=1)] = 1.0
+    exclude: list[str] = []
+    rename: dict[str, str] = {}
+    classes: list[str] | None = None
+
+
+class Start(Section):
+    """Either a whole checkpoint, or the two pretrained encoders."""
+
+    checkpoint: str | None = None
+    backbone: str = "microsoft/swin-tiny-patch4-window7-224"
+    text_encoder: str = "google-bert/bert-base-uncased"
+
+
+class Augmentation(Section):
+    crop_size: Annotated[int, Field(ge=64, multiple_of=32)] = 800
+    whole_images: bool = False
+    scales: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.5, 1.0, 1.5)
+    min_object_size: NonNegativeFloat = 8.0
+    mosaic: Share = 0.0
+    background: Share = 0.2
+    turns: bool = True
+    colour: Share = 0.8
+    grey: Share = 0.1
+    swap_channels: Share = 0.0
+    blur: Share = 0.1
+    rewording: Share = 0.5
+    absent_labels: NonNegativeInt = 6
+
+
+class Optimization(Section):
+    steps: PositiveInt = 10_000
+    epochs: PositiveFloat | None = None
+    minutes: PositiveFloat | None = None
+    batch_size: PositiveInt = 8
+    accumulation: PositiveInt = 1
+    learning_rate: PositiveFloat = 1e-4
+    backbone_learning_rate: NonNegativeFloat = 1e-5
+    text_learning_rate: NonNegativeFloat = 1e-5
+    weight_decay: NonNegativeFloat = 1e-4
+    warmup_steps: NonNegativeInt = 100
+    decay_from: Annotated[float, Field(ge=0, lt=1)] = 0.4
+    drops: list[Share] | None = None
+    clip_norm: PositiveFloat = 1.0
+    average_decay: Annotated[float, Field(ge=0, lt=1)] = 0.998
+    mixed_precision: Literal["auto", "no", "bf16", "fp16"] = "auto"
+
+    @field_validator("mixed_precision", mode="before")
+    @classmethod
+    def _undo_yaml_boolean(cls, value: Any) -> Any:
+        return "no" if value is False else value
+
+
+class Recipe(Section):
+    output_dir: str
+    data_root: str = "."
+    seed: NonNegativeInt = 0
+    start: Start = Start()
+    model: dict[str, Any] = {}
+    sources: Annotated[dict[str, Source], Field(min_length=1)]
+    validation: Source | None = None
+    augmentation: Augmentation = Augmentation()
+    optimization: Optimization = Optimization()
+    workers: NonNegativeInt | None = None
+    cache_megabytes: NonNegativeInt = 2048
+    log_every: PositiveInt = 20
+    save_every: PositiveInt = 500
+    validate_every: PositiveInt | None = None
+    trackers: list[str] = []
+
+    @field_validator("sources", mode="before")
+    @classmethod
+    def _drop_removed(cls, sources: Any) -> Any:
+        return {name: source for name, source in sources.items() if source} if isinstance(sources, dict) else sources
+
+    @field_validator("model")
+    @classmethod
+    def _check_model(cls, values: dict[str, Any]) -> dict[str, Any]:
+        fields = RSDinoConfig.__annotations__
+        _refuse_unknown(values, fields)
+        checked = {}
+        for key, value in values.items():
+            try:
+                checked[key] = TypeAdapter(fields[key]).validate_python(value)
+            except ValidationError as error:
+                raise ValueError(f"{key}: {error.errors()[0]['msg']}") from None
+        return checked
+
+
+class _StrictLoader(yaml.SafeLoader):
+    """PyYAML silently keeps the last of two equal keys."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"the key {key.value!r} appears twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def load_recipe(config: str | Path, overrides: Sequence[str] = ()) -> Recipe:
+    """`config` is a file, or the name of one in configs/."""
+    values = _read_with_bases(_locate(str(config), Path()), ())
+    for override in overrides:
+        keys, equals, text = override.partition("=")
+        if not equals:
+            raise ValueError(f"the override {override!r} is not of the form key=value")
+        change = _parse_yaml(text, f"the override {override!r}")
+        for key in reversed(keys.strip().split(".")):
+            change = {key: change}
+        values = _merge(values, change)
+    try:
+        return Recipe.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = "".join(f"{key}: " for key in [".".join(map(str, problem["loc"]))] if key)
+        raise ValueError(f"{config}: {place}{problem['msg'].removeprefix('Value error, ')}") from None
+
+
+def _locate(name: str, folder: Path) -> Path:
+    bundled = Path(str(files("skyground.configs")))
+    for path in (folder / name, bundled / name.removeprefix("configs/"), bundled / f"{name}.yaml"):
+        if path.is_file():
+            return path.resolve()
+    raise FileNotFoundError(f"{folder / name}: no such config")
+
+
+def _read_with_bases(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
+    if path in children:
+        raise ValueError(f"{path}: is its own base")
+    values = _parse_yaml(read_text(path), path)
+    if not isinstance(values, dict):
+        raise ValueError(f"{path}: expected lines of the form `key: value`")
+    base = values.pop("base", None)
+    return _merge(_read_with_bases(_locate(str(base), path.parent), (*children, path)), values) if base else values
+
+
+def _parse_yaml(text: str, place: str | Path) -> Any:
+    try:
+        return yaml.load(text, _StrictLoader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        raise ValueError(f"{place}{f', line {mark.line + 1}' if mark else ''}: {getattr(error, 'problem', error)}") from None
+
+
+def _merge(base: Any, change: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(change, dict)):
+        return change
+    return {**base, **{key: _merge(base.get(key), value) for key, value in change.items()}}

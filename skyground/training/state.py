@@ -1,0 +1,65 @@
+"""A run's whole state as one safetensors file, replaced in one step: a kill at any moment leaves a good one."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+from torch import nn
+
+from skyground.files import replacing
+from skyground.training.optimization import WeightAverage
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class RunProgress:
+    recipe: dict[str, Any]
+    step: int = 0
+    seconds: float = 0.0
+    best_score: float | None = None
+    scaler: dict[str, Any] = field(default_factory=dict)
+    history: list[dict[str, float]] = field(default_factory=list)
+
+
+def save_state(
+    path: Path, progress: RunProgress, model: nn.Module, optimizer: torch.optim.Optimizer, average: WeightAverage
+) -> None:
+    parts = {"model": model.state_dict(), "average": average.values}
+    parts |= {f"optimizer{index}": moments for index, moments in optimizer.state_dict()["state"].items()}
+    tensors = {f"{part}/{name}": tensor.contiguous() for part, named in parts.items() for name, tensor in named.items()}
+    with replacing(path) as scratch:
+        save_file(tensors, scratch, {"format_version": str(FORMAT_VERSION), "progress": json.dumps(asdict(progress))})
+
+
+def read_progress(path: Path) -> RunProgress:
+    with safe_open(path, "pt") as file:
+        metadata = file.metadata()
+    if int(metadata["format_version"]) > FORMAT_VERSION:
+        raise ValueError(f"{path}: was written by a newer skyground; upgrade to resume it")
+    return RunProgress(**json.loads(metadata["progress"]))
+
+
+def load_state(path: Path, model: nn.Module, optimizer: torch.optim.Optimizer, average: WeightAverage) -> None:
+    parts: dict[str, dict[str, torch.Tensor]] = {}
+    with safe_open(path, "pt") as file:
+        for key in file.keys():  # noqa: SIM118 (not a dict)
+            part, _, name = key.partition("/")
+            parts.setdefault(part, {})[name] = file.get_tensor(key)
+    model.load_state_dict(parts.pop("model"))
+    for name, tensor in parts.pop("average").items():
+        average.values[name].copy_(tensor)
+    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+    moments = {}
+    for part, named in parts.items():
+        index = int(part.removeprefix("optimizer"))
+        # The fused optimizer needs each moment laid out in memory as its parameter is.
+        moments[index] = {
+            name: torch.empty_like(parameters[index]).copy_(tensor) if tensor.ndim else tensor.clone()
+            for name, tensor in named.items()
+        }
+    optimizer.load_state_dict({**optimizer.state_dict(), "state": moments})
