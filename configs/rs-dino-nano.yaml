@@ -1,6 +1,7 @@
-# The bundled checkpoint: about two hours on two CPU cores.
+# The bundled checkpoint: 95 minutes on two CPU cores.
 output_dir: runs/rs-dino-nano
 data_root: data
+license: cc-by-nc-4.0
 
 start:
   backbone: timm/resnet18.tv_in1k
@@ -29,6 +30,7 @@ model:
   tile_size: 512
   tile_overlap: 96
   nms_threshold: 0.6
+  ground_resolutions: [0.1, 2.0]
 
 sources:
   nwpu: {dataset: nwpu, root: nwpu, split: "train:fit", weight: 86}
@@ -63,7 +65,7 @@ augmentation:
 
 optimization:
   steps: 8000
-  minutes: 100
+  minutes: 95
   batch_size: 8
   learning_rate: 5.0e-4
   backbone_learning_rate: 1.5e-4

@@ -1,6 +1,19 @@
 """The networks and their losses. These files are flat and self-contained, so that they can ship in a Hub repository."""
 
+from .configuration_base import SkygroundConfig
+from .configuration_fr import FRGroundingConfig
 from .configuration_rs_dino import RSDinoConfig
-from .modeling_rs_dino import TEXT_ENCODER_PREFIX, RSDinoForObjectDetection, RSDinoOutput
+from .modeling_base import TEXT_ENCODER_PREFIX, SkygroundModel
+from .modeling_fr import FRForObjectDetection, FRForVisualGrounding
+from .modeling_rs_dino import RSDinoForObjectDetection
 
-__all__ = ["TEXT_ENCODER_PREFIX", "RSDinoConfig", "RSDinoForObjectDetection", "RSDinoOutput"]
+__all__ = [
+    "TEXT_ENCODER_PREFIX",
+    "FRForObjectDetection",
+    "FRForVisualGrounding",
+    "FRGroundingConfig",
+    "RSDinoConfig",
+    "RSDinoForObjectDetection",
+    "SkygroundConfig",
+    "SkygroundModel",
+]

@@ -8,6 +8,9 @@ import torch
 from torch import Tensor, nn
 from transformers import SwinBackbone
 
+from .configuration_base import SkygroundConfig
+from .stage_attention import STAGE_ATTENTION
+
 STAGE_STRIDES = (4, 8, 16, 32)
 
 
@@ -23,7 +26,7 @@ class SwinStages(nn.Module):
         self.channels = [config.embed_dim << stage for stage in range(4)]
 
     def load_pretrained(self, name: str) -> None:
-        pretrained = SwinBackbone.from_pretrained(name).swin
+        pretrained = SwinBackbone.from_pretrained(name, use_safetensors=True).swin
         pretrained.layernorm = nn.Identity()
         self.network.swin.load_state_dict(pretrained.state_dict())
 
@@ -76,3 +79,22 @@ class TimmStages(nn.Module):
                 features = next(remaining)(features)
                 outputs.append(features)
         return outputs[self.first_stage :]
+
+
+class StagedEncoder(nn.Module):
+    """The backbone that a config names, with its attention after the last `attention_stages` stages."""
+
+    def __init__(self, config: SkygroundConfig) -> None:
+        super().__init__()
+        first_stage = STAGE_STRIDES.index(config.feature_strides[0])
+        self.backbone = (
+            TimmStages(config.timm_backbone, first_stage)
+            if config.timm_backbone
+            else SwinStages(config.backbone_config, first_stage)
+        )
+        attention = STAGE_ATTENTION[config.stage_attention]
+        self.refiners = nn.ModuleList(
+            attention(channels) if stage >= 4 - config.attention_stages else nn.Identity()
+            for stage, channels in enumerate(self.backbone.channels)
+        )
+        self.channels = self.backbone.channels[first_stage:]

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import initialization as transformers_init
 from transformers.activations import ACT2FN
+from transformers.modeling_layers import GradientCheckpointingLayer
 
 from .configuration_rs_dino import RSDinoConfig
 from .deformable import DeformableAttention
@@ -52,7 +53,7 @@ class QueryFeedForward(FeedForward):
         return self.fc2(gate if self.value is None else gate * self.value(hidden))
 
 
-class DecoderLayer(nn.Module):
+class DecoderLayer(GradientCheckpointingLayer):
     def __init__(self, config: RSDinoConfig) -> None:
         super().__init__()
         width, heads, eps = config.d_model, config.decoder_attention_heads, config.layer_norm_eps

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from .boxes import to_centres, to_corners
 from .heads import label_features
-from .matching import Targets
-from .query_selection import gather_rows
+from .layers import gather_rows
+from .targets import Targets
 from .text_encoder import TextFeatures
 
 LABEL_NOISE = 0.5
@@ -28,7 +28,9 @@ def make_denoising(targets: Targets, text: TextFeatures, pairs: int, query_count
     counts = torch.tensor(targets.counts, device=device)[:, None]
     slots = torch.arange(pairs, device=device).repeat(2)
     is_negative = torch.arange(2 * pairs, device=device) >= pairs
-    shuffled = (torch.rand(batch, capacity, device=device) + (torch.arange(capacity, device=device) >= counts)).argsort(1)
+    shuffled = (torch.rand(batch, capacity, device=device) + (torch.arange(capacity, device=device) >= counts)).argsort(
+        1
+    )
     sources = shuffled.gather(1, slots % counts.clamp(min=1))
 
     boxes = gather_rows(targets.boxes, sources)

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 from transformers.activations import ACT2FN
+from transformers.modeling_layers import GradientCheckpointingLayer
 
 from .configuration_rs_dino import RSDinoConfig
 from .deformable import DeformableAttention
@@ -74,7 +75,7 @@ class DifferentialAttention(Attention):
         return self.out_proj((first + self.blend.weight * (difference - first)).flatten(2))
 
 
-class EnhancerLayer(nn.Module):
+class EnhancerLayer(GradientCheckpointingLayer):
     def __init__(self, config: RSDinoConfig, depth: int) -> None:
         super().__init__()
         width, heads, hidden = config.d_model, config.encoder_attention_heads, config.encoder_ffn_dim
@@ -115,7 +116,9 @@ class Enhancer(nn.Module):
         self, image: ImageFeatures, text: TextFeatures, geometry: NormalizedGeometry
     ) -> tuple[ImageFeatures, TextFeatures]:
         levels = self.level_embedding.weight
-        image_positions = (nn.functional.embedding(geometry.grid.levels, levels) + geometry.token_positions()).to(levels)
+        image_positions = (nn.functional.embedding(geometry.grid.levels, levels) + geometry.token_positions()).to(
+            levels
+        )
         text_positions = sine_encoding(text.positions[..., None], levels.shape[1]).to(levels)
         for layer in self.layers:
             image, text = layer(image, text, geometry.grid, image_positions, text_positions)

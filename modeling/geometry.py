@@ -9,13 +9,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from .boxes import MAX_LOG_GROWTH
 from .configuration_rs_dino import RSDinoConfig
 from .image_encoder import ImageFeatures
 from .layers import sine_encoding
 
 ANCHOR_CELLS = 4
 POSITION_PERIOD = 512
-MAX_LOG_GROWTH = 4.0
 
 
 class TokenGrid(NamedTuple):

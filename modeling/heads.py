@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from .configuration_rs_dino import RSDinoConfig
-from .layers import ConstantLinear, Learned, Linear
+from .layers import ConstantLinear, Learned, Linear, gather_rows
 from .text_encoder import TextFeatures
 
 PRIOR_LOGIT = -4.6  # a probability of 1%
@@ -28,6 +28,7 @@ class ClassHead(nn.Module):
     def __init__(self, config: RSDinoConfig) -> None:
         super().__init__()
         self.scale = config.d_model**-0.5 if config.scale_logits else 1.0
+        self.by_phrase = config.standalone_phrases
         self.bias = Learned(1, mean=PRIOR_LOGIT)
 
     def _score(self, queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
@@ -35,7 +36,10 @@ class ClassHead(nn.Module):
         return logits.masked_fill(~mask[:, None], -torch.inf)
 
     def token_logits(self, queries: Tensor, text: TextFeatures) -> Tensor:
-        return self._score(queries, text.tokens, text.mask)
+        if not self.by_phrase:
+            return self._score(queries, text.tokens, text.mask)
+        # A standalone phrase is one unit of meaning: each of its tokens gets its score, and separators get none.
+        return self._score(queries, gather_rows(label_features(text), text.label_ids.clamp(min=0)), text.label_ids >= 0)
 
     def forward(self, queries: Tensor, text: TextFeatures) -> Tensor:
         return self._score(queries, label_features(text), text.label_weights.any(-1))

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from .backbones import STAGE_STRIDES, SwinStages, TimmStages
+from .backbones import StagedEncoder
 from .configuration_rs_dino import RSDinoConfig
-from .stage_attention import STAGE_ATTENTION
 
 
 class ImageFeatures(NamedTuple):
@@ -17,21 +16,10 @@ class ImageFeatures(NamedTuple):
     size: tuple[int, int]  # the input's height and width, in pixels
 
 
-class ImageEncoder(nn.Module):
+class ImageEncoder(StagedEncoder):
     def __init__(self, config: RSDinoConfig) -> None:
-        super().__init__()
-        first_stage = STAGE_STRIDES.index(config.feature_strides[0])
-        self.backbone = (
-            TimmStages(config.timm_backbone, first_stage)
-            if config.timm_backbone
-            else SwinStages(config.backbone_config, first_stage)
-        )
-        attention = STAGE_ATTENTION[config.stage_attention]
-        self.refiners = nn.ModuleList(
-            attention(channels) if stage >= 4 - config.attention_stages else nn.Identity()
-            for stage, channels in enumerate(self.backbone.channels)
-        )
-        width, channels = config.d_model, self.backbone.channels[first_stage:]
+        super().__init__(config)
+        width, channels = config.d_model, self.channels
         convolutions = [nn.Conv2d(count, width, 1) for count in channels]
         for extra in range(len(config.feature_strides) - len(channels)):
             convolutions.append(nn.Conv2d(width if extra else channels[-1], width, 3, stride=2, padding=1))

@@ -72,6 +72,10 @@ class Attention(nn.Module):
         return self.out_proj(self.attend(self.query(query), self.key(key), self.value(value), mask).flatten(2))
 
 
+def gather_rows(values: Tensor, rows: Tensor) -> Tensor:
+    return values.gather(1, rows[..., None].expand(-1, -1, values.shape[-1]))
+
+
 def sine_encoding(values: Tensor, channels: int, temperature: float = 10000.0) -> Tensor:
     """Interleaved sines and cosines of each value in the last axis, in turns: (..., K) to (..., K * channels)."""
     exponents = torch.arange(0, channels, 2, device=values.device, dtype=torch.float32) / channels
@@ -81,7 +85,7 @@ def sine_encoding(values: Tensor, channels: int, temperature: float = 10000.0) -
 
 def initialize(module: nn.Module) -> None:
     """Give one leaf its starting values, without touching those that a checkpoint has filled."""
-    if isinstance(module, nn.BatchNorm2d):
+    if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
         # Its own `reset_parameters` would wipe loaded statistics.
         for name, tensor in [*module.named_parameters(), *module.named_buffers()]:
             nn.init.constant_(tensor, int(name in ("weight", "running_var")))

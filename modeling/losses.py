@@ -11,7 +11,8 @@ from .boxes import overlaps, to_corners
 from .configuration_rs_dino import RSDinoConfig
 from .denoising import Denoising
 from .heads import Prediction
-from .matching import Targets, match
+from .matching import match
+from .targets import Targets
 
 QUALITY_POWER = 1.5
 

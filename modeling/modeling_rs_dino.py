@@ -1,14 +1,12 @@
 """RS-DINO: open-vocabulary detection in remote sensing images (Remote Sensing, 2026)."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
-from transformers import PreTrainedModel
 from transformers.utils import ModelOutput
 
 from .configuration_rs_dino import RSDinoConfig
@@ -17,14 +15,12 @@ from .denoising import make_denoising
 from .enhancer import Enhancer
 from .geometry import make_geometry
 from .image_encoder import ImageEncoder, ImageFeatures
-from .layers import initialize
+from .layers import gather_rows
 from .losses import detection_losses
-from .matching import pad_targets
-from .query_selection import QuerySelection, gather_rows
+from .modeling_base import SkygroundModel
+from .query_selection import QuerySelection
+from .targets import Labels, pad_targets
 from .text_encoder import TextEncoder, TextFeatures
-
-Labels = Sequence[Mapping[str, Tensor]]
-TEXT_ENCODER_PREFIX = "text_encoder.network."
 
 
 @dataclass
@@ -40,11 +36,9 @@ class RSDinoOutput(ModelOutput):
     label_ids: Any = None
 
 
-class RSDinoForObjectDetection(PreTrainedModel):
+class RSDinoForObjectDetection(SkygroundModel):
     config_class = RSDinoConfig
-    main_input_name = "pixel_values"
-    input_modalities = ("image", "text")
-    _supports_sdpa = True
+    pipeline_task, pipeline_reference = "zero-shot-object-detection", "pipeline_detection.DetectionPipeline"
 
     def __init__(self, config: RSDinoConfig) -> None:
         super().__init__(config)
@@ -54,40 +48,9 @@ class RSDinoForObjectDetection(PreTrainedModel):
         self.query_selection = QuerySelection(config)
         self.decoder = Decoder(config)
         self.post_init()
-        if config.external_text_encoder:
-            self._keys_to_ignore_on_load_missing = {TEXT_ENCODER_PREFIX}
-        self.train()
 
-    def _init_weights(self, module: nn.Module) -> None:
-        initialize(module)
-
-    def train(self, mode: bool = True) -> Self:
-        """Frozen parts get no gradient, and keep their statistics and dropout as in evaluation."""
-        super().train(mode)
-        frozen = self.image_encoder.backbone.first_stages(self.config.frozen_stages)
-        for module in frozen + ([self.text_encoder.network] if self.config.freeze_text_encoder else []):
-            module.eval().requires_grad_(False)
-        return self
-
-    @classmethod
-    def from_pretrained(cls, *args: Any, **kwargs: Any) -> Any:
-        """As in transformers. A text encoder that the checkpoint names but does not store is fetched too."""
-        loaded = super().from_pretrained(*args, **{**kwargs, "use_safetensors": True})
-        model = loaded[0] if isinstance(loaded, tuple) else loaded
-        if name := model.config.external_text_encoder:
-            download = {key: kwargs[key] for key in ("cache_dir", "local_files_only", "token") if key in kwargs}
-            try:
-                model.text_encoder.load_pretrained(name, **download)
-            except OSError as error:
-                raise OSError(
-                    f"this checkpoint needs the text encoder {name}, which is not cached and could not be downloaded"
-                ) from error
-            model.config.external_text_encoder = None
-        return loaded
-
-    def save_pretrained(self, *args: Any, **kwargs: Any) -> None:
-        # The original format would store the nested Swin under names that this class does not have.
-        super().save_pretrained(*args, **{"save_original_format": False, **kwargs})
+    def frozen_modules(self) -> list[nn.Module]:
+        return super().frozen_modules() + ([self.text_encoder.network] if self.config.freeze_text_encoder else [])
 
     def forward(
         self,

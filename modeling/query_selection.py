@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from .configuration_rs_dino import RSDinoConfig
 from .geometry import NormalizedGeometry
 from .heads import BoxHead, ClassHead, Prediction
-from .layers import Learned, Linear
+from .layers import Learned, Linear, gather_rows
 from .text_encoder import TextFeatures
 
 
@@ -33,10 +33,6 @@ def grid_order(cells: Tensor) -> Tensor:
     x, y = cells.unbind(-1)
     rows = ((y << 20) + x).argsort(1).argsort(1) // grid_columns(cells.shape[1])
     return ((rows << 40) + (x << 20) + y).argsort(1)
-
-
-def gather_rows(values: Tensor, rows: Tensor) -> Tensor:
-    return values.gather(1, rows[..., None].expand(-1, -1, values.shape[-1]))
 
 
 class QuerySelection(nn.Module):
@@ -65,7 +61,7 @@ class QuerySelection(nn.Module):
 
         with torch.no_grad():
             count = (self.training and self.config.num_training_queries) or self.config.num_queries
-            best = self._relevance(features, text).topk(min(count, tokens.shape[1])).indices
+            best = self.class_head.token_logits(features, text).amax(-1).topk(min(count, tokens.shape[1])).indices
             ranks = grid_order(geometry.grid.cells[best])
             chosen = best.gather(1, ranks)
             boxes = propose(gather_rows(features, chosen), gather_rows(anchors, chosen), usable[chosen])
@@ -77,8 +73,3 @@ class QuerySelection(nn.Module):
         if with_proposals:
             proposals = Prediction(self.class_head(features, text), propose(features, anchors, usable))
         return Queries(content, boxes, ranks), proposals
-
-    def _relevance(self, features: Tensor, text: TextFeatures) -> Tensor:
-        # A standalone phrase is one unit of meaning; Grounding DINO ranks by single tokens.
-        score = self.class_head if self.config.standalone_phrases else self.class_head.token_logits
-        return score(features, text).amax(-1)

@@ -8,6 +8,7 @@ import math
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from transformers.modeling_layers import GradientCheckpointingLayer
 
 from .layers import Learned
 
@@ -59,7 +60,7 @@ class GatedLargeKernel(nn.Module):
         return self.pointwise(self.dilated(self.local(features))) * self.gate(features)
 
 
-class MSLKA(nn.Module):
+class MSLKA(GradientCheckpointingLayer):
     """Multi-scale large-kernel attention (section 3.2.2)."""
 
     def __init__(self, channels: int) -> None:

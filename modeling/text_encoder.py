@@ -5,7 +5,7 @@ alone, so each distinct phrase of a batch is encoded once, as a row of its own.
 """
 
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -35,12 +35,9 @@ class TextEncoder(nn.Module):
         self.network = AutoModel.from_config(config.text_config, add_pooling_layer=False)
         self.projection = Linear(config.text_config.hidden_size, config.d_model)
 
-    def load_pretrained(self, name: str, **download: Any) -> None:
-        pretrained = AutoModel.from_pretrained(name, use_safetensors=True, **download)
-        pretrained.pooler = None
-        self.network.load_state_dict(pretrained.state_dict())
-
-    def forward(self, input_ids: Tensor, attention_mask: Tensor | None, label_ids: Tensor | None) -> TextFeatures:
+    def forward(
+        self, input_ids: Tensor, attention_mask: Tensor | None = None, label_ids: Tensor | None = None
+    ) -> TextFeatures:
         """`label_ids` gives each token's label, or -1. Without it, labels are what stands between separators."""
         if input_ids.shape[1] > self.config.max_text_len:
             raise ValueError(

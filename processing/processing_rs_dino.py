@@ -1,22 +1,19 @@
 """RS-DINO's processor: images and labels in, and the model's output back to boxes with the caller's labels."""
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
-from torchvision.ops import box_convert, nms
-from transformers import BatchFeature, ProcessorMixin
+from torchvision.ops import nms
+from transformers import BatchFeature
 
+from .pipeline_detection import DetectionPipeline
+from .processing_base import SkygroundProcessor, best_labels
 from .prompts import check_labels, encode_prompts
 
 
-class RSDinoProcessor(ProcessorMixin):
-    """Holds Grounding DINO's image processor and the text encoder's tokenizer."""
-
-    def __init__(self, image_processor: Any, tokenizer: Any) -> None:
-        super().__init__(image_processor, tokenizer)
+class RSDinoProcessor(SkygroundProcessor):
+    pipeline_class = DetectionPipeline
 
     def __call__(self, images: Any = None, text: Any = None, return_tensors: str = "pt", **kwargs: Any) -> BatchFeature:
         """`text` is one prompt for all images or a list with one for each.
@@ -32,12 +29,6 @@ class RSDinoProcessor(ProcessorMixin):
                 raise ValueError(f"there are {len(prompts)} prompts for {count} images")
             inputs.update(encode_prompts(self.tokenizer, prompts * (count // len(prompts))))
         return BatchFeature(inputs, tensor_type=return_tensors)
-
-    def normalize(self, pixels: Tensor) -> Tensor:
-        """The model's input for 8-bit images (B, H, W, 3) that already have their final size."""
-        settings = self.image_processor
-        mean, std = (torch.tensor(values, device=pixels.device) for values in (settings.image_mean, settings.image_std))
-        return ((pixels * settings.rescale_factor - mean) / std).permute(0, 3, 1, 2)
 
     def post_process_grounded_object_detection(
         self,
@@ -73,13 +64,6 @@ class RSDinoProcessor(ProcessorMixin):
             [self.tokenizer.decode(tokens[places == place]) for place in range(int(places.max()) + 1)]
             for tokens, places in zip(outputs.input_ids, outputs.label_ids, strict=True)
         ]
-
-
-def best_labels(label_logits: Tensor, pred_boxes: Tensor, size: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
-    """Each query's score, its label's place in the prompt, and its corners inside an image of (height, width)."""
-    logits, places = label_logits.detach().max(-1)
-    corners = box_convert(pred_boxes.detach(), "cxcywh", "xyxy").clamp(0, 1)
-    return logits.sigmoid(), places, corners * corners.new_tensor([size[1], size[0]] * 2)
 
 
 def _as_prompts(text: Any) -> list[list[str]]:

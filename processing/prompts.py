@@ -1,4 +1,4 @@
-"""Labels to token ids. Each label's tokens are tracked, so that no answer is ever decoded back from tokens."""
+"""Users' text: checks, and labels to token ids. Each label keeps its tokens, so none is decoded back."""
 
 import re
 import unicodedata
@@ -10,7 +10,9 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 MAX_LABELS = 10_000
-MAX_LABEL_LENGTH = 200
+MAX_LABEL_LENGTH = 500
+MAX_EXPRESSIONS = 10_000
+MAX_EXPRESSION_LENGTH = 2_000
 
 
 def spoken(label: str) -> str:
@@ -35,6 +37,22 @@ def check_labels(labels: str | Sequence[str] | None) -> list[str]:
         if not spoken(label):
             raise ValueError(f"label {number} is blank")
     return labels
+
+
+def check_expressions(text: str | Sequence[str] | None) -> list[str]:
+    expressions = [text] if isinstance(text, str) else list(text or [])
+    if not expressions:
+        raise ValueError("no text was given: describe what to find")
+    if len(expressions) > MAX_EXPRESSIONS:
+        raise ValueError(f"{len(expressions):,} expressions were given, and the limit is {MAX_EXPRESSIONS:,}")
+    for number, expression in enumerate(expressions, 1):
+        if not isinstance(expression, str) or not expression.strip():
+            raise ValueError(f"text {number} is blank or not text: {expression!r}")
+        if len(expression) > MAX_EXPRESSION_LENGTH:
+            raise ValueError(
+                f"text {number} has {len(expression):,} characters; the limit is {MAX_EXPRESSION_LENGTH:,}"
+            )
+    return expressions
 
 
 def tokenize_labels(tokenizer: Any, labels: Sequence[str]) -> list[tuple[int, ...]]:

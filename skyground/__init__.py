@@ -1,4 +1,4 @@
-"""Find things in aerial and satellite imagery by naming them."""
+"""Find things in aerial and satellite imagery by naming or describing them."""
 
 from pathlib import Path
 
@@ -6,10 +6,33 @@ from pathlib import Path
 if not (Path(__file__).parent / "modeling").is_dir():
     __path__.append(str(Path(__file__).parent.parent))
 
+from skyground.hub.conversion import convert
+from skyground.hub.loading import pipeline
 from skyground.hub.registration import register
-from skyground.modeling import RSDinoConfig, RSDinoForObjectDetection
-from skyground.processing import RSDinoProcessor
+from skyground.modeling import (
+    FRForObjectDetection,
+    FRForVisualGrounding,
+    FRGroundingConfig,
+    RSDinoConfig,
+    RSDinoForObjectDetection,
+)
+from skyground.processing import FRGroundingProcessor, RSDinoProcessor
+from skyground.scene.findings import Findings
+from skyground.scene.search import detect, ground
 
 register()
 
-__all__ = ["RSDinoConfig", "RSDinoForObjectDetection", "RSDinoProcessor"]
+__all__ = [
+    "FRForObjectDetection",
+    "FRForVisualGrounding",
+    "FRGroundingConfig",
+    "FRGroundingProcessor",
+    "Findings",
+    "RSDinoConfig",
+    "RSDinoForObjectDetection",
+    "RSDinoProcessor",
+    "convert",
+    "detect",
+    "ground",
+    "pipeline",
+]

@@ -17,6 +17,13 @@ def notice(message: str) -> None:
     console.print(printable(message))
 
 
-def progress_bar(visible: bool = True) -> Progress:
+def progress_bar(visible: bool = True, transient: bool = False) -> Progress:
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
-    return Progress(*columns, console=console, disable=not visible, redirect_stdout=False, refresh_per_second=2)
+    return Progress(
+        *columns,
+        console=console,
+        disable=not visible or (transient and not console.is_terminal),
+        transient=transient,
+        redirect_stdout=False,
+        refresh_per_second=2,
+    )

@@ -1,4 +1,4 @@
-"""Detection datasets as `datasets` tables with one schema."""
+"""Every dataset as a `datasets` table with one row for each image: one schema for detection, one for grounding."""
 
 import hashlib
 from collections.abc import Iterator
@@ -10,11 +10,13 @@ import datasets
 from datasets.exceptions import DatasetGenerationError
 
 from skyground.console import notice
+from skyground.data.expression_layouts import EXPRESSION_LAYOUTS
+from skyground.data.hub_datasets import list_hub_dataset
 from skyground.data.layouts import LAYOUTS, Listing
 from skyground.data.vocabulary import natural_name
 
 HOLDOUT_EVERY = 10
-FEATURES = datasets.Features(
+DETECTION_FEATURES = datasets.Features(
     {
         "image": datasets.Value("string"),  # a path: scenes are read window by window, never stored
         "labels": datasets.List(datasets.Value("string")),
@@ -23,12 +25,19 @@ FEATURES = datasets.Features(
         "dropped": datasets.Value("int32"),  # boxes with no area
     }
 )
+GROUNDING_FEATURES = datasets.Features(  # one expression, and its kind if known, for each box
+    {**DETECTION_FEATURES, "texts": DETECTION_FEATURES["labels"], "kinds": DETECTION_FEATURES["labels"]}
+)
 
 
 @dataclass
-class DetectionSet:
+class LabelledSet:
     rows: datasets.Dataset
     classes: list[str]
+
+    @property
+    def has_texts(self) -> bool:
+        return "texts" in self.rows.features
 
     def check_images(self) -> None:
         missing = [path for path in self.rows["image"] if not Path(path).is_file()]
@@ -37,50 +46,46 @@ class DetectionSet:
             raise FileNotFoundError(f"{missing[0]}: this image is labelled but missing{others}")
 
 
-class DetectionBuilder(datasets.GeneratorBasedBuilder):
-    def __init__(self, listing: Listing, name: str) -> None:
-        super().__init__(dataset_name=f"skyground_{name}", config_name=_fingerprint(listing))
+class LabelBuilder(datasets.GeneratorBasedBuilder):
+    def __init__(self, listing: Listing) -> None:
         self.listing = listing
+        super().__init__(dataset_name="skyground", config_name=_fingerprint(listing))
 
     def _info(self) -> datasets.DatasetInfo:
-        return datasets.DatasetInfo(features=FEATURES)
+        return datasets.DatasetInfo(features=GROUNDING_FEATURES if self.listing.has_texts else DETECTION_FEATURES)
 
     def _split_generators(self, dl_manager: Any) -> list[datasets.SplitGenerator]:
         return [datasets.SplitGenerator("rows")]
 
     def _generate_examples(self) -> Iterator[tuple[int, dict[str, Any]]]:
         for index, (image, label_file) in enumerate(self.listing.samples):
-            objects = self.listing.read(image, label_file) if label_file else []
+            objects = self.listing.read(image, label_file)
             kept = [item for item in objects if item.box[2] > item.box[0] and item.box[3] > item.box[1]]
-            yield (
-                index,
-                {
-                    "image": str(image),
-                    "labels": [natural_name(item.label) for item in kept],
-                    "boxes": [list(item.box) for item in kept],
-                    "difficult": [item.difficult for item in kept],
-                    "dropped": len(objects) - len(kept),
-                },
-            )
+            row = {
+                "image": str(image),
+                "labels": [natural_name(item.label) for item in kept],
+                "boxes": [list(item.box) for item in kept],
+                "difficult": [item.difficult for item in kept],
+                "dropped": len(objects) - len(kept),
+            }
+            if self.listing.has_texts:
+                row |= {"texts": [item.text for item in kept], "kinds": [item.kind for item in kept]}
+            yield index, row
 
 
-def load_detection(name: str, root: str | Path, split: str) -> DetectionSet:
+def load_labelled(name: str, root: str | Path, split: str) -> LabelledSet:
     """`split` is a name, `all`, or a file that lists images.
 
     `SPLIT:holdout` is every tenth image of a split and `SPLIT:fit` the rest, for datasets with no validation split.
     """
-    if name not in LAYOUTS:
-        raise ValueError(f"there is no dataset {name!r}; the choices are {', '.join(LAYOUTS)}")
-    if not Path(root).is_dir():
-        raise FileNotFoundError(f"{root}: no such folder")
     whole, _, part = split.rpartition(":") if split.endswith((":fit", ":holdout")) else (split, "", "")
-    listing = LAYOUTS[name](Path(root).resolve(), whole)
+    listing = _list_split(name, Path(root), whole)
     if part:
         held_out = set(sorted(listing.samples)[HOLDOUT_EVERY // 2 :: HOLDOUT_EVERY])
         listing.samples = [sample for sample in listing.samples if (sample in held_out) == (part == "holdout")]
     if not listing.samples:
         raise ValueError(f"{root}: the split {split!r} has no images")
-    builder = DetectionBuilder(listing, name)
+    builder = LabelBuilder(listing)
     try:
         builder.download_and_prepare()
     except DatasetGenerationError as error:
@@ -89,12 +94,23 @@ def load_detection(name: str, root: str | Path, split: str) -> DetectionSet:
     if dropped := sum(rows.data["dropped"].to_pylist()):
         notice(f"{root}: left out {dropped:,} boxes with no area")
     seen = {label for chunk in rows.data["labels"].chunks for label in chunk.flatten().unique().to_pylist()}
-    return DetectionSet(rows, list(dict.fromkeys([*map(natural_name, listing.classes), *sorted(seen)])))
+    return LabelledSet(rows, list(dict.fromkeys([*map(natural_name, listing.classes), *sorted(seen - {""})])))
+
+
+def _list_split(name: str, root: Path, split: str) -> Listing:
+    if "/" in name:
+        return list_hub_dataset(name, split)
+    layouts = LAYOUTS | EXPRESSION_LAYOUTS
+    if name not in layouts:
+        raise ValueError(f"there is no dataset {name!r}; the choices are {', '.join(layouts)} or a Hub id")
+    if not (root.is_dir() or (name == "expressions" and root.is_file())):
+        raise FileNotFoundError(f"{root}: no such folder")
+    return layouts[name](root.resolve(), split)
 
 
 def _fingerprint(listing: Listing) -> str:
     """Covers the label files' content and the code that reads them, so the cache never serves stale rows."""
-    digest = hashlib.sha256(repr(list(listing.classes)).encode())
+    digest = hashlib.sha256(repr((list(listing.classes), listing.has_texts, listing.content)).encode())
     for image, label_file in listing.samples:
         digest.update(f"{image}\0{label_file}\0{image.stat().st_size if image.is_file() else ''}\0".encode())
     readers = sorted([*Path(__file__).parent.glob("*.py"), *Path(__file__).parent.glob("*.yaml")])

@@ -64,5 +64,7 @@ def pick_split(root: Path, split: str, paths: list[Path], *folders: str) -> list
         return pick_listed(listing, paths)
     if split != "all":
         known = sorted({path.stem for folder in (*folders, "splits") for path in files_in(root / folder, {".txt"})})
-        raise ValueError(f"{root}: has no split {split!r}; use {', '.join([*known, 'all'])} or a file that lists images")
+        raise ValueError(
+            f"{root}: has no split {split!r}; use {', '.join([*known, 'all'])} or a file that lists images"
+        )
     return paths

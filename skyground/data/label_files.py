@@ -26,6 +26,8 @@ class LabelledBox(NamedTuple):
     label: str
     box: Sequence[float]
     difficult: bool = False
+    text: str = ""  # in grounding sets
+    kind: str = ""
 
 
 @contextmanager
@@ -36,7 +38,7 @@ def blaming(place: str | Path) -> Iterator[None]:
     except UnicodeDecodeError as error:
         raise ValueError(f"{place}: is not UTF-8 text; save it as UTF-8") from error
     except KeyError as error:
-        raise ValueError(f"{place}: {error} is missing") from error
+        raise ValueError(f"{place}: {error} is missing or unknown") from error
     except (ValueError, TypeError, ElementTree.ParseError) as error:
         raise ValueError(f"{place}: {error}") from error
 
@@ -101,7 +103,7 @@ def parse_yolo(path: Path, classes: Sequence[str], size: tuple[int, int]) -> lis
     return _parse_lines(path, parse)
 
 
-def parse_voc(path: Path) -> list[LabelledBox]:
+def parse_voc(path: Path, described: bool = False) -> list[LabelledBox]:
     with blaming(path):
         elements = ElementTree.fromstring(path.read_bytes().lstrip()).findall("object")
     objects = []
@@ -109,7 +111,8 @@ def parse_voc(path: Path) -> list[LabelledBox]:
         with blaming(f"{path}, object {number}"):
             box = numbers(_child_text(element, f"bndbox/{side}") for side in ("xmin", "ymin", "xmax", "ymax"))
             difficult = element.findtext("difficult", "").strip().lower() in ("1", "true")
-            objects.append(LabelledBox(_child_text(element, "name"), box, difficult))
+            text = _child_text(element, "description") if described else ""
+            objects.append(LabelledBox(_child_text(element, "name"), box, difficult, text))
     return objects
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any, Self
 
 import yaml
 
@@ -22,8 +23,13 @@ from skyground.data.label_files import (
     read_lines,
     read_text,
 )
-from skyground.scene.opening import image_size
+from skyground.processing import image_size
 
+DOTA_CLASSES = (
+    *("plane", "baseball-diamond", "bridge", "ground-track-field", "small-vehicle", "large-vehicle", "ship"),
+    *("tennis-court", "basketball-court", "storage-tank", "soccer-ball-field", "roundabout", "harbor"),
+    *("swimming-pool", "helicopter", "container-crane", "airport", "helipad"),
+)
 DIOR_CLASSES = (
     *("airplane", "airport", "baseballfield", "basketballcourt", "bridge", "chimney", "dam"),
     *("Expressway-Service-area", "Expressway-toll-station", "golffield", "groundtrackfield", "harbor", "overpass"),
@@ -36,8 +42,19 @@ class Listing:
     """One split. Nothing is parsed until `read` is called, so a cached split costs only the listing."""
 
     samples: Sequence[tuple[Path, Path | None]]  # each image, and the file that labels it
-    read: Callable[[Path, Path], list[LabelledBox]]
+    read: Callable[[Path, Any], list[LabelledBox]]
     classes: Sequence[str] = ()  # those that the dataset declares, even if this split has none of one
+    has_texts: bool = False
+    content: str = ""  # what the rows depend on, besides the label files in `samples`
+
+    @classmethod
+    def parsed(
+        cls, objects: dict[Path, list[LabelledBox]], classes: Sequence[str] = (), has_texts: bool = False
+    ) -> Self:
+        """For formats that have to be read whole to be listed."""
+        return cls(
+            [(image, None) for image in objects], lambda image, _: objects[image], classes, has_texts, repr(objects)
+        )
 
 
 def list_nwpu(root: Path, split: str) -> Listing:
@@ -45,23 +62,29 @@ def list_nwpu(root: Path, split: str) -> Listing:
     labels = by_stem(files_in(first_folder(root / "ground truth"), {".txt"}))
     images = pick_split(root, split, labelled + files_in(root / "negative image set", IMAGE_ENDINGS))
     samples = [(image, _label_of(image, labels) if "positive" in image.parent.name else None) for image in images]
-    return Listing(samples, lambda _, path: parse_nwpu(path), NWPU_CLASSES)
+    return Listing(samples, lambda _, path: parse_nwpu(path) if path else [], NWPU_CLASSES)
 
 
 def list_dota(root: Path, split: str) -> Listing:
     if (root / split / "images").is_dir():
         root, split = root / split, "all"
     images = pick_split(root, split, files_in(first_folder(root / "images"), IMAGE_ENDINGS, recursive=True))
-    folder = next((path for path in (root / "labelTxt", *sorted(root.glob("labelTxt-v*"))[::-1]) if path.is_dir()), None)
+    folder = next(
+        (path for path in (root / "labelTxt", *sorted(root.glob("labelTxt-v*"))[::-1]) if path.is_dir()), None
+    )
     if folder is None:
-        raise FileNotFoundError(f"{root / 'labelTxt'}: no such folder")
+        if not root.name.startswith("test"):
+            raise FileNotFoundError(f"{root / 'labelTxt'}: no such folder")
+        return Listing.parsed({image: [] for image in images}, DOTA_CLASSES)  # the test labels are not public
     # Downloads hold oriented labels and a horizontal copy. Their bounds are the same.
     labels = by_stem(files_in(folder, {".txt"}, recursive=True))
     return Listing([(image, _label_of(image, labels)) for image in images], lambda _, path: parse_dota(path))
 
 
 def list_voc(root: Path, split: str, classes: Sequence[str] = ()) -> Listing:
-    folder = first_folder(root / "Annotations/Horizontal Bounding Boxes", root / "Annotations", root / "annotations", root)
+    folder = first_folder(
+        root / "Annotations/Horizontal Bounding Boxes", root / "Annotations", root / "annotations", root
+    )
     labels = files_in(folder, {".xml"})
     if split == "trainval" and not split_file(root, split, "ImageSets/Main"):
         labels = [path for part in ("train", "val") for path in pick_split(root, part, labels, "ImageSets/Main")]
@@ -90,7 +113,7 @@ def list_yolo(root: Path, split: str) -> Listing:
         samples.append((image, labels.get(mirrored) or labels.get(image.with_suffix(""))))
     if samples and not any(label for _, label in samples):
         raise FileNotFoundError(f"{root}: no label files beside the images or in a matching labels folder")
-    return Listing(samples, lambda image, path: parse_yolo(path, classes, image_size(image)), classes)
+    return Listing(samples, lambda image, path: parse_yolo(path, classes, image_size(image)) if path else [], classes)
 
 
 def list_coco(root: Path, split: str) -> Listing:
@@ -121,9 +144,11 @@ def list_coco(root: Path, split: str) -> Listing:
         with blaming(f"{source}, annotation {number}"):
             x, y, width, height = numbers(annotation["bbox"])
             label, is_crowd = classes[str(annotation["category_id"])], int(annotation.get("iscrowd") or 0) > 0
-            objects[images[str(annotation["image_id"])]].append(LabelledBox(label, [x, y, x + width, y + height], is_crowd))
+            objects[images[str(annotation["image_id"])]].append(
+                LabelledBox(label, [x, y, x + width, y + height], is_crowd)
+            )
     listed = list(images.values()) if path else pick_split(root, split, list(images.values()))
-    return Listing([(image, source) for image in listed], lambda image, _: objects[image])
+    return Listing.parsed({image: objects[image] for image in listed})
 
 
 def _label_of(image: Path, labels: dict[str, Path]) -> Path:

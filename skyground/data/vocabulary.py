@@ -36,10 +36,14 @@ def plural(name: str) -> str:
     return re.sub(r"(?<=[^aeiou])y$", "ie", name) + "s"
 
 
+def singular_wordings(name: str) -> list[str]:
+    synonyms = _vocabulary()["synonyms"].get(name)
+    return [name, *(_entries(synonyms) if synonyms else [])]
+
+
 def wordings(name: str) -> list[str]:
     """The name, its synonyms, and their plurals."""
-    synonyms = _vocabulary()["synonyms"].get(name)
-    singulars = [name, *(_entries(synonyms) if synonyms else [])]
+    singulars = singular_wordings(name)
     return list(dict.fromkeys([*singulars, *map(plural, singulars)]))
 
 

@@ -2,12 +2,15 @@
 
 import copy
 import re
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import AutoModelForZeroShotObjectDetection, AutoProcessor
 
 from skyground.modeling import RSDinoConfig, RSDinoForObjectDetection
+from skyground.processing import RSDinoProcessor
 
 CONVERTIBLE_TYPES = ("grounding-dino", "mm-grounding-dino")
 
@@ -58,6 +61,16 @@ RENAMES = (
 )
 NEW_MODULES = re.compile(r"\.refiners\.|\.(second_query|second_key|lambda_factors|head_norm)\.|\.ffn\.(conv|value)\.")
 NEVER_USED = re.compile(r"\.swin\.layernorm\.")  # Swin's classifier norm
+
+
+def convert(name: str | Path, dtype: Any = "auto", **options: Any) -> tuple[RSDinoForObjectDetection, RSDinoProcessor]:
+    """The model and processor for a folder or Hub id. `options` are RSDinoConfig's fields or `from_pretrained`'s."""
+    changes = {key: options.pop(key) for key in RSDinoConfig.settings() if key in options}
+    options["trust_remote_code"] = False
+    source = AutoModelForZeroShotObjectDetection.from_pretrained(name, use_safetensors=True, dtype=dtype, **options)
+    processor = AutoProcessor.from_pretrained(name, **options)
+    model = convert_model(source, **changes).to(source.dtype)
+    return model, RSDinoProcessor(processor.image_processor, processor.tokenizer)
 
 
 def convert_model(source: Any, **changes: Any) -> RSDinoForObjectDetection:

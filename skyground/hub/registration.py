@@ -1,13 +1,30 @@
-"""Make transformers' Auto classes aware of ours."""
+"""Make transformers' Auto classes aware of ours, and ours aware of theirs, for saving."""
 
-from transformers import AutoConfig, AutoModel, AutoModelForZeroShotObjectDetection, AutoProcessor
+import transformers
+from transformers.pipelines import PIPELINE_REGISTRY
 
-from skyground.modeling import RSDinoConfig, RSDinoForObjectDetection
-from skyground.processing import RSDinoProcessor
+from skyground.modeling import (
+    FRForObjectDetection,
+    FRForVisualGrounding,
+    FRGroundingConfig,
+    RSDinoConfig,
+    RSDinoForObjectDetection,
+)
+from skyground.processing import FRGroundingProcessor, GroundingPipeline, RSDinoProcessor
 
 
 def register() -> None:
-    AutoConfig.register(RSDinoConfig.model_type, RSDinoConfig, exist_ok=True)
-    AutoModel.register(RSDinoConfig, RSDinoForObjectDetection, exist_ok=True)
-    AutoModelForZeroShotObjectDetection.register(RSDinoConfig, RSDinoForObjectDetection, exist_ok=True)
-    AutoProcessor.register(RSDinoConfig, RSDinoProcessor, exist_ok=True)
+    for config, processor in ((RSDinoConfig, RSDinoProcessor), (FRGroundingConfig, FRGroundingProcessor)):
+        transformers.AutoConfig.register(config.model_type, config, exist_ok=True)
+        transformers.AutoProcessor.register(config, processor, exist_ok=True)
+        config.register_for_auto_class()
+        processor.register_for_auto_class()
+    transformers.AutoModel.register(RSDinoConfig, RSDinoForObjectDetection, exist_ok=True)
+    for model, auto_class in (
+        (RSDinoForObjectDetection, transformers.AutoModelForZeroShotObjectDetection),
+        (FRForObjectDetection, transformers.AutoModelForObjectDetection),
+        (FRForVisualGrounding, transformers.AutoModel),
+    ):
+        auto_class.register(model.config_class, model, exist_ok=True)
+        model.register_for_auto_class(auto_class)
+    PIPELINE_REGISTRY.register_pipeline("visual-grounding", GroundingPipeline, pt_model=transformers.AutoModel)

@@ -1,19 +1,26 @@
 """Training batches, each a function of (seed, step, rank): any run can resume without replaying its data."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torchvision.ops import box_convert
 
-from skyground.data.builder import DetectionSet
+from skyground.data.builder import LabelledSet
+from skyground.data.expressions import choose_facts, put_in_words
+from skyground.data.facts import Fact
 from skyground.data.vocabulary import TEMPLATES, other_things, plural, wordings
-from skyground.processing import RSDinoProcessor
 from skyground.training.crops import Crop, Cropper, SceneCache
 from skyground.training.recipe import Recipe
 
 MAX_PROMPT_CLASSES = 24
+MOST_TRIES = 10
+
+
+def all_classes(sets: Sequence[LabelledSet]) -> list[str]:
+    return list(dict.fromkeys(name for data in sets for name in data.classes))
 
 
 def class_wordings(classes: Sequence[str]) -> dict[str, list[str]]:
@@ -23,44 +30,111 @@ def class_wordings(classes: Sequence[str]) -> dict[str, list[str]]:
         name: [
             wording
             for wording in own
-            if wording in (name, plural(name)) or not any(wording in options[other] for other in classes if other != name)
+            if wording in (name, plural(name))
+            or not any(wording in options[other] for other in classes if other != name)
         ]
         for name, own in options.items()
     }
 
 
-class TrainingBatches(torch.utils.data.Dataset[dict[str, Any]]):
-    def __init__(self, recipe: Recipe, sets: Sequence[DetectionSet], processor: RSDinoProcessor, rank: int) -> None:
+class Batches(torch.utils.data.Dataset[dict[str, Any]]):
+    """Indexed by step. A batch holds the model's arguments, with 8-bit `pixels` in place of `pixel_values`."""
+
+    def __init__(
+        self, recipe: Recipe, sets: Sequence[LabelledSet], processor: Any, rank: int, workers: int = 0
+    ) -> None:
         self.recipe, self.processor, self.rank = recipe, processor, rank
-        cache = SceneCache(recipe.cache_megabytes // max(recipe.workers or 1, 1))
+        cache = SceneCache(recipe.cache_megabytes // max(workers, 1))
         self.croppers = [Cropper(data, recipe.augmentation, cache) for data in sets]
         weights = np.array([source.weight for source in recipe.sources.values()])
         self.shares = weights / weights.sum()
-        self.wordings = class_wordings(list(dict.fromkeys(name for data in sets for name in data.classes)))
-        taken = {wording for name in self.wordings for wording in wordings(name)}
+        self.wordings = class_wordings(all_classes(sets))
+        self.taken = {wording for name in self.wordings for wording in wordings(name)}
         # "building" is no absent label for a model that learns "damaged building".
         heads = {name.split()[-1] for name in self.wordings}
-        self.other_things = [thing for thing in other_things() if thing not in taken | heads]
-        words = sorted(word for word in processor.tokenizer.get_vocab() if word.isalpha() and len(word) > 2)
-        parts = {part for wording in taken for part in wording.split()}
-        self.other_words = [word for word in words if word not in parts] or self.other_things
+        self.other_things = [thing for thing in other_things() if thing not in self.taken | heads]
 
     def __getitem__(self, step: int) -> dict[str, Any]:
-        rng = np.random.default_rng([self.recipe.seed, step, self.rank])
+        crops, fields = self.draw(np.random.default_rng([self.recipe.seed, step, self.rank]))
+        return {**fields, "pixels": torch.from_numpy(np.stack([np.asarray(crop.image) for crop in crops]))}
+
+    def draw(self, rng: np.random.Generator) -> tuple[list[Crop], dict[str, Any]]:
+        raise NotImplementedError
+
+    def choose_croppers(self, rng: np.random.Generator) -> list[Cropper]:
+        return [
+            self.croppers[i] for i in rng.choice(len(self.croppers), self.recipe.optimization.batch_size, p=self.shares)
+        ]
+
+
+class FixedClassBatches(Batches):
+    def draw(self, rng: np.random.Generator) -> tuple[list[Crop], dict[str, Any]]:
+        crops = [cropper.draw(rng) for cropper in self.choose_croppers(rng)]
+        return crops, {"labels": [_targets(crop, list(self.wordings)) for crop in crops]}
+
+
+class ExpressionBatches(Batches):
+    def draw(self, rng: np.random.Generator) -> tuple[list[Crop], dict[str, Any]]:
+        count, crops, texts, labels = self.recipe.augmentation.expressions, [], [], []
+        for cropper in self.choose_croppers(rng):
+            crop, pairs = (
+                written_expressions(cropper, count, rng) if cropper.has_texts else self._generate(cropper, rng)
+            )
+            crops.append(crop)
+            texts.append([text for text, _ in pairs])
+            labels += [{"boxes": _fractions(crop, rows)} for _, rows in pairs]
+        return crops, {**self.processor(text=texts), "labels": labels}
+
+    def _generate(self, cropper: Cropper, rng: np.random.Generator) -> tuple[Crop, list[tuple[str, list[int]]]]:
+        """Expressions are made after the augmentation, so none of it can make them false."""
+        settings = self.recipe.augmentation
+        for _ in range(MOST_TRIES):
+            crop = cropper.draw(rng)
+            if facts := choose_facts(crop.labels, crop.boxes / settings.crop_size, settings.expressions, rng):
+                break
+        missing = [name for name in cropper.classes if name not in crop.labels]
+        pairs: list[tuple[str, list[int]]] = []
+        for fact in facts or [Fact(0, "class")]:
+            if facts and rng.random() >= settings.absent_expressions:
+                pairs.append((put_in_words(fact, crop.labels, rng), [fact.target]))
+                continue
+            pool = missing if missing and rng.random() < 0.75 else self.other_things
+            labels = [*crop.labels, pool[rng.integers(len(pool))]]
+            pairs.append((put_in_words(fact._replace(target=len(crop.labels)), labels, rng), []))
+        return crop, pairs
+
+
+class PromptBatches(Batches):
+    @cached_property
+    def other_words(self) -> list[str]:
+        words = sorted(word for word in self.processor.tokenizer.get_vocab() if word.isalpha() and len(word) > 2)
+        parts = {part for wording in self.taken for part in wording.split()}
+        return [word for word in words if word not in parts] or self.other_things
+
+    def draw(self, rng: np.random.Generator) -> tuple[list[Crop], dict[str, Any]]:
         # The batch shares its wordings, so the text encoder sees each phrase once.
         spoken = {name: self._reword(name, options, rng) for name, options in self.wordings.items()}
-        absent = list(dict.fromkeys(self._absent_label(rng) for _ in range(2 * self.recipe.augmentation.absent_labels)))
-        images, prompts, labels = [], [], []
-        for source in rng.choice(len(self.croppers), self.recipe.optimization.batch_size, p=self.shares):
-            crop = self.croppers[source].draw(rng)
-            asked = _ask_classes(self.croppers[source].classes, crop.labels, rng)
-            absent_count = rng.integers(self.recipe.augmentation.absent_labels + 1) * (rng.random() < 0.6)
-            if absent and rng.random() < 0.03:
-                asked, absent_count = [], max(absent_count, 1)
-            images.append(np.asarray(crop.image))
-            prompts.append([spoken[name] for name in asked] + [absent[i] for i in rng.permutation(len(absent))[:absent_count]])
-            labels.append(_targets(crop, asked))
-        return {**self.processor(text=prompts), "pixels": torch.from_numpy(np.stack(images)), "labels": labels}
+        most_absent = self.recipe.augmentation.absent_labels
+        absent = list(dict.fromkeys(self._absent_label(rng) for _ in range(2 * most_absent)))
+        crops, prompts, labels = [], [], []
+        for cropper in self.choose_croppers(rng):
+            if cropper.has_texts:
+                crop, [(text, rows)] = written_expressions(cropper, 1, rng)
+                prompt, targets = [text], {"class_labels": torch.tensor([0]), "boxes": _fractions(crop, rows)}
+            else:
+                crop = cropper.draw(rng)
+                asked = _ask_classes(cropper.classes, crop.labels, rng)
+                absent_count = rng.integers(most_absent + 1) * (rng.random() < 0.6)
+                if absent and rng.random() < 0.03:
+                    asked, absent_count = [], max(absent_count, 1)
+                prompt = [spoken[name] for name in asked] + [
+                    absent[i] for i in rng.permutation(len(absent))[:absent_count]
+                ]
+                targets = _targets(crop, asked)
+            crops.append(crop)
+            prompts.append(prompt)
+            labels.append(targets)
+        return crops, {**self.processor(text=prompts), "labels": labels}
 
     def _reword(self, name: str, options: Sequence[str], rng: np.random.Generator) -> str:
         if rng.random() >= self.recipe.augmentation.rewording:
@@ -83,8 +157,27 @@ def _ask_classes(classes: Sequence[str], present: Sequence[str], rng: np.random.
     return [classes[index] for index in order[:count]]
 
 
+def written_expressions(
+    cropper: Cropper, count: int, rng: np.random.Generator
+) -> tuple[Crop, list[tuple[str, list[int]]]]:
+    """An image of a grounding set, and up to `count` of its expressions, each with its box's row."""
+    while not (row := cropper.rows[int(rng.integers(len(cropper.rows)))])["texts"]:
+        pass
+    return cropper.whole(row), [(row["texts"][index], [index]) for index in rng.permutation(len(row["texts"]))[:count]]
+
+
+def _fractions(crop: Crop, rows: list[int]) -> torch.Tensor:
+    return box_convert(torch.from_numpy(crop.boxes[rows]).float() / crop.image.width, "xyxy", "cxcywh")
+
+
 def _targets(crop: Crop, asked: list[str]) -> dict[str, torch.Tensor]:
     kept = [index for index, label in enumerate(crop.labels) if label in asked]
-    corners = torch.from_numpy(crop.boxes[kept]).float() / crop.image.width
     places = torch.tensor([asked.index(crop.labels[index]) for index in kept], dtype=torch.long)
-    return {"class_labels": places, "boxes": box_convert(corners, "xyxy", "cxcywh")}
+    return {"class_labels": places, "boxes": _fractions(crop, kept)}
+
+
+BATCHES: dict[str, type[Batches]] = {
+    "rs-dino": PromptBatches,
+    "fr-detector": FixedClassBatches,
+    "fr-grounding": ExpressionBatches,
+}

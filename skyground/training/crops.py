@@ -2,14 +2,13 @@
 
 import math
 from collections import OrderedDict, defaultdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageFilter
 
-from skyground.data.builder import DetectionSet
-from skyground.processing import PixelSource, read_resized
-from skyground.scene.opening import open_scene
+from skyground.data.builder import LabelledSet
+from skyground.processing import PixelSource, open_image
 from skyground.training.recipe import Augmentation
 
 FILL = (124, 116, 104)  # zero after normalisation
@@ -33,7 +32,7 @@ class SceneCache:
 
     def get(self, path: str) -> PixelSource:
         if path not in self.scenes:
-            self.scenes[path] = scene = open_scene(path)
+            self.scenes[path] = scene = open_image(path)
             self.room -= 4 * scene.width * scene.height
         self.scenes.move_to_end(path)
         while len(self.scenes) > 1 and (self.room < 0 or len(self.scenes) > MAX_OPEN_SCENES):
@@ -45,8 +44,9 @@ class SceneCache:
 class Cropper:
     """Draws training images from one dataset. All chance comes from the generator that is passed in."""
 
-    def __init__(self, data: DetectionSet, settings: Augmentation, cache: SceneCache) -> None:
+    def __init__(self, data: LabelledSet, settings: Augmentation, cache: SceneCache) -> None:
         self.rows, self.classes, self.settings, self.cache = data.rows, data.classes, settings, cache
+        self.has_texts = data.has_texts
         counts: dict[str, dict[int, int]] = defaultdict(lambda: defaultdict(int))
         self.empty_rows = []
         for index, labels in enumerate(data.rows["labels"]):
@@ -55,7 +55,9 @@ class Cropper:
             for label in labels:
                 counts[label][index] += 1
         # Square roots: rare classes and sparse images come up more often than their share of the boxes.
-        self.rows_by_class = {label: (np.array(list(rows)), _root_shares(list(rows.values()))) for label, rows in counts.items()}
+        self.rows_by_class = {
+            label: (np.array(list(rows)), _root_shares(list(rows.values()))) for label, rows in counts.items()
+        }
         self.class_shares = _root_shares([sum(rows.values()) for rows in counts.values()])
 
     def draw(self, rng: np.random.Generator) -> Crop:
@@ -71,6 +73,14 @@ class Cropper:
             boxes.append(patch.boxes + np.array([left, top, left, top]))
             labels += patch.labels
         return Crop(canvas, np.concatenate(boxes), labels)
+
+    def whole(self, row: dict[str, Any]) -> Crop:
+        """An image as it is, but for its size: written expressions speak of places and colours."""
+        scene, side = self.cache.get(row["image"]), self.settings.crop_size
+        image = scene.read_resized((0, 0, scene.width, scene.height), (side, side)).convert("RGB")
+        return Crop(
+            image, np.reshape(row["boxes"], (-1, 4)) * side / np.tile([scene.width, scene.height], 2), row["labels"]
+        )
 
     def _patch(self, rng: np.random.Generator, width: int, height: int) -> Crop:
         transpose, flip_x, flip_y = rng.random(3) < (0.5 if self.settings.turns else 0)
@@ -111,12 +121,15 @@ class Cropper:
             smallest = min(self.settings.min_object_size / math.sqrt(sides.prod()), math.exp(high))
             scale = min(max(scale, smallest), rng.uniform(0.8, 1.1) * (size / sides).min())
             origin = box[:2] - rng.uniform(-0.05, 1.05, 2) * (size / scale - sides)
-        scales = size / extent if self.settings.whole_images else np.array([scale, scale])
+        scales = np.array([scale, scale])
+        if self.settings.whole_images:
+            scales = size / (extent * rng.uniform(self.settings.coverage, 1, 2))
+            origin = rng.random(2) * (extent - size / scales)
         filled = np.clip(np.round(extent * scales), 1, size).astype(int)
         origin = np.clip(origin, 0, np.maximum(extent - filled / scales, 0))
         image = Image.new("RGB", (int(size[0]), int(size[1])), FILL)
         (left, top), (right, bottom) = origin, origin + filled / scales
-        image.paste(read_resized(scene, (left, top, right, bottom), (int(filled[0]), int(filled[1]))))
+        image.paste(scene.read_resized((left, top, right, bottom), (int(filled[0]), int(filled[1]))))
 
         boxes = (boxes - np.tile(origin, 2)) * np.tile(scales, 2)
         visible = boxes.clip(0, np.tile(filled, 2))

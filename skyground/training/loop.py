@@ -1,11 +1,10 @@
 """The training loop, on Accelerate."""
 
+import math
 import os
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import nullcontext
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -14,61 +13,194 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import send_to_device
 
-from skyground.console import notice, progress_bar
-from skyground.training.batches import TrainingBatches
-from skyground.training.optimization import WeightAverage, make_optimizer, rate_factor
+from skyground.console import console, notice, progress_bar
+from skyground.data.builder import LabelledSet
+from skyground.data.expressions import describe
+from skyground.files import check_output
+from skyground.hub.export import push
+from skyground.sharing import is_shared
+from skyground.training.batches import BATCHES, all_classes
+from skyground.training.optimization import WeightAverage, follow_schedule, make_optimizer
+from skyground.training.publishing import draw_curves, headline, publish, validate
 from skyground.training.recipe import Recipe
 from skyground.training.sources import load_source
 from skyground.training.starting import start_model
-from skyground.training.state import RunProgress, load_state, read_progress, save_state
+from skyground.training.state import load_state, open_run, save_state
+
+MOST_WORKERS = 12
 
 
 class Trainer:
+    """Everything random in a step follows from (seed, step, rank), so the saved state needs no generators."""
+
     def __init__(self, recipe: Recipe) -> None:
         self.recipe, self.settings = recipe, recipe.optimization
         self.folder = Path(recipe.output_dir).expanduser()
         self.state_file = self.folder / "state.safetensors"
-        self.accelerator = Accelerator()
-        self.progress = RunProgress(recipe.model_dump(mode="json"))
-        sets = [load_source(source, recipe) for source in recipe.sources.values()]
-        torch.manual_seed(recipe.seed)
-        self.model, self.processor = start_model(recipe)
-        self.model.to(self.accelerator.device, memory_format=torch.channels_last).train()
-        self.batches = TrainingBatches(recipe, sets, self.processor, self.accelerator.process_index)
+        self.progress = open_run(self.state_file, recipe)
+        self.accelerator = accelerator = _make_accelerator(recipe)
+        with accelerator.local_main_process_first():  # the others then find everything cached
+            sets, self.validation = self._load_data()
+            torch.manual_seed(recipe.seed)
+            self.model, self.processor = start_model(recipe, all_classes(sets))
+        check_output(self.state_file)
+        on_cpu = accelerator.device.type == "cpu"
+        spare_cores = min((os.cpu_count() or 1) // accelerator.num_processes - 1, MOST_WORKERS)
+        self.workers = recipe.workers if recipe.workers is not None else 0 if on_cpu else max(spare_cores, 0)
+        self.batches = BATCHES[recipe.architecture](
+            recipe, sets, self.processor, accelerator.process_index, self.workers
+        )
+        self.model.config.trained_labels = {**(self.model.config.trained_labels or {}), **self.batches.wordings}
+        self.steps = self._count_steps(sets)
+
+        if self.settings.gradient_checkpointing:
+            self.model.gradient_checkpointing_enable({"use_reentrant": False})
+        self.model.to(accelerator.device, memory_format=torch.channels_last).train()
         self.optimizer = make_optimizer(self.model, self.settings)
         self.average = WeightAverage(self.model, self.settings.average_decay)
-        if self.state_file.exists():
-            self.progress = read_progress(self.state_file)
+        if self.progress.step:
             load_state(self.state_file, self.model, self.optimizer, self.average)
-        self.steps = self.settings.steps
+            if accelerator.scaler and self.progress.scaler:
+                accelerator.scaler.load_state_dict(self.progress.scaler)
+            self._say(f"resuming from step {self.progress.step:,}")
+        self.wrapped, self.stepper = accelerator.prepare(self.model, self.optimizer)
 
-    def fraction(self):
-        return max(self.progress.step / self.steps, self.progress.seconds / 60 / (self.settings.minutes or np.inf))
+    def run(self) -> Path:
+        """Train to the end of the steps or the minutes, whichever comes first. Returns the model's folder."""
+        recipe, progress, is_main = self.recipe, self.progress, self.accelerator.is_main_process
+        self.accelerator.init_trackers("skyground")
+        batches, recent = self._load_batches(), []
+        with progress_bar(is_main) as bar:
+            task = bar.add_task("training", total=self.steps, completed=progress.step)
+            while self._fraction_done() < 1:
+                recent.append(self._step(batches))
+                is_last = self._fraction_done() >= 1
+                if is_last or progress.step % recipe.log_every == 0:
+                    self._log({name: float(np.mean([losses[name] for losses in recent])) for name in recent[0]})
+                    recent.clear()
+                if is_last or progress.step % recipe.save_every == 0:
+                    self._save()
+                if recipe.validate_every and progress.step % recipe.validate_every == 0 and not is_last:
+                    self._publish_if_best()
+                total = round(progress.step / min(self._fraction_done(), 1))
+                bar.update(task, completed=progress.step, total=total)
+        self._publish_if_best()
+        self.accelerator.end_training()
+        if recipe.push_to and is_main:
+            notice(f"uploaded to {push(str(self.folder / 'model'), recipe.push_to)}")
+        return self.folder / "model"
 
-    def run(self):
-        sums = defaultdict(float)
-        while self.fraction() < 1:
-            started = time.monotonic()
-            step = self.progress.step
-            for group in self.optimizer.param_groups:
-                group["lr"] = group["peak_lr"] * rate_factor(step, self.fraction(), self.settings)
-            torch.manual_seed(int(np.random.default_rng([self.recipe.seed, step, 0, 1]).integers(1 << 62)))
-            batch = self.batches[step]
-            output = self.model(self.processor.normalize(batch.pop("pixels")), **batch)
-            output.loss.backward()
-            norm = torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.settings.clip_norm)
-            assert norm.isfinite()
-            self.optimizer.step()
-            self.optimizer.zero_grad()
-            self.average.update(step)
-            self.progress.step += 1
-            self.progress.seconds += time.monotonic() - started
-            for name, loss in {"loss": output.loss, **output.loss_dict}.items():
-                sums[name] += loss.item() / self.recipe.log_every
-            if self.progress.step % self.recipe.log_every == 0:
-                self.progress.history.append({"step": self.progress.step, **sums})
-                print(self.progress.step, round(self.progress.seconds), {k: round(v, 2) for k, v in sums.items()}, flush=True)
-                sums.clear()
-            if self.progress.step % self.recipe.save_every == 0:
-                save_state(self.state_file, self.progress, self.model, self.optimizer, self.average)
-        save_state(self.state_file, self.progress, self.model, self.optimizer, self.average)
+    def _load_data(self) -> tuple[list[LabelledSet], LabelledSet | None]:
+        recipe = self.recipe
+        sets = [load_source(source, recipe) for source in recipe.sources.values()]
+        if recipe.architecture == "fr-detector" and any(data.has_texts for data in sets):
+            raise ValueError("the detector needs datasets with every object labelled, not expressions")
+        validation = load_source(recipe.validation, recipe) if recipe.validation else None
+        if validation and recipe.architecture == "fr-grounding" and not validation.has_texts:
+            validation = describe(validation, recipe.augmentation.expressions, recipe.seed)
+        return sets, validation
+
+    def _count_steps(self, sets: list[LabelledSet]) -> int:
+        if self.settings.epochs is None:
+            return self.settings.steps
+        samples = sum(
+            sum(map(len, data.rows["texts"]))
+            if data.has_texts and self.recipe.augmentation.expressions == 1
+            else len(data.rows)
+            for data in sets
+        )
+        per_step = self.settings.batch_size * self.settings.accumulation * self.accelerator.num_processes
+        return math.ceil(self.settings.epochs * samples / per_step)
+
+    def _fraction_done(self) -> float:
+        return max(self.progress.step / self.steps, self.progress.seconds / 60 / (self.settings.minutes or math.inf))
+
+    def _load_batches(self) -> Iterator[dict[str, Any]]:
+        draws = range(self.progress.step * self.settings.accumulation, self.steps * self.settings.accumulation)
+        loader = torch.utils.data.DataLoader(
+            self.batches,
+            batch_size=None,
+            sampler=draws,
+            num_workers=self.workers,
+            pin_memory=self.accelerator.device.type == "cuda",
+            generator=torch.Generator(),
+        )
+        return iter(loader)
+
+    def _step(self, batches: Iterator[dict[str, Any]]) -> dict[str, float]:
+        accelerator, step, started = self.accelerator, self.progress.step, time.monotonic()
+        follow_schedule(self.optimizer, step, self._fraction_done(), self.settings)
+        torch.manual_seed(
+            int(np.random.default_rng([self.recipe.seed, step, accelerator.process_index, 1]).integers(1 << 62))
+        )
+        parts = []
+        for remaining in reversed(range(self.settings.accumulation)):
+            batch = send_to_device(next(batches), accelerator.device, non_blocking=True)
+            with accelerator.no_sync(self.wrapped) if remaining else nullcontext():
+                output = self.wrapped(self.processor.normalize(batch.pop("pixels")), **batch)
+                accelerator.backward(output.loss / self.settings.accumulation)
+            parts.append(torch.stack([output.loss, *output.loss_dict.values()]).detach())
+        norm = accelerator.clip_grad_norm_(self.model.parameters(), self.settings.clip_norm)
+        # All processes must agree on the clock, since it sets the schedule and the end.
+        shared = torch.cat([norm.new_tensor([time.monotonic() - started]), norm[None], torch.stack(parts).mean(0)])
+        seconds, norm, *losses = accelerator.reduce(shared, "mean").tolist()
+        if not math.isfinite(losses[0]) or not (math.isfinite(norm) or accelerator.scaler):
+            kept = (
+                f"{self.state_file} holds the last good state" if self.state_file.exists() else "nothing was saved yet"
+            )
+            raise FloatingPointError(f"the loss or its gradient is not finite at step {step + 1:,}; {kept}")
+        self.stepper.step()
+        self.stepper.zero_grad()
+        self.average.update(step)
+        self.progress.step += 1
+        self.progress.seconds += seconds
+        return dict(zip(["loss", *output.loss_dict], losses, strict=True))
+
+    def _log(self, values: dict[str, float]) -> None:
+        self.progress.history.append({"step": self.progress.step, **values})
+        self.accelerator.log(values, step=self.progress.step)
+        name, value = next(iter(values.items()))
+        if name != "loss" or not console.is_terminal:
+            self._say(f"step {self.progress.step:,}, {self.progress.seconds / 60:.1f} min: {name} {value:.2f}")
+
+    def _say(self, message: str) -> None:
+        if self.accelerator.is_main_process:
+            notice(message)
+
+    def _save(self) -> None:
+        if self.accelerator.is_main_process:
+            self.progress.scaler = self.accelerator.scaler.state_dict() if self.accelerator.scaler else {}
+            save_state(self.state_file, self.progress, self.model, self.optimizer, self.average)
+            if self.progress.history:
+                draw_curves(self.progress.history, self.folder / "curves.png")
+
+    def _publish_if_best(self) -> None:
+        """The averaged weights are published: the best by validation, or else the latest."""
+        if is_shared():  # each process has its own normalisation statistics
+            for tensor in self.average.values.values():
+                torch.distributed.broadcast(tensor, 0)
+        with self.average.applied():
+            scores, is_best = None, True
+            if self.validation is not None:
+                scores = validate(self.model, self.processor, self.validation, self.recipe)
+                name, score = headline(scores)
+                self._log({name: score})
+                is_best = self.progress.best_score is None or score >= self.progress.best_score
+                self.progress.best_score = score if is_best else self.progress.best_score
+            if self.accelerator.is_main_process and (is_best or not (self.folder / "model").exists()):
+                publish(self.model, self.processor, self.recipe, scores, self.folder / "model")
+        if self.validation is not None:
+            self._save()
+
+
+def _make_accelerator(recipe: Recipe) -> Accelerator:
+    precision: str | None = recipe.optimization.mixed_precision
+    if precision == "auto":
+        has_bf16 = torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
+        precision = "bf16" if has_bf16 and os.environ.get("ACCELERATE_MIXED_PRECISION", "no") == "no" else None
+    return Accelerator(
+        mixed_precision=precision,
+        cpu=is_shared() and not torch.cuda.is_available(),
+        log_with=recipe.trackers or None,
+        project_dir=recipe.output_dir,
+    )

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from skyground.modeling import TEXT_ENCODER_PREFIX
-from skyground.training.recipe import Optimization
+from skyground.training.recipe import OneCycle, Optimization
 
 FINAL_RATE = 0.02
 
@@ -29,12 +29,31 @@ def make_optimizer(model: nn.Module, settings: Optimization) -> torch.optim.Adam
             {"params": parameters, "peak_lr": rate, "weight_decay": settings.weight_decay * decays}
             for (rate, decays), parameters in groups.items()
         ],
+        betas=(0.9, settings.beta2),
         fused=True,
     )
 
 
-def rate_factor(step: int, progress: float, settings: Optimization) -> float:
-    """A warm-up, then either tenfold drops or a plateau and a cosine. `progress` runs from 0 to 1."""
+def follow_schedule(optimizer: torch.optim.Optimizer, step: int, progress: float, settings: Optimization) -> None:
+    """`progress` runs from 0 to 1."""
+    factor, momentum = (
+        _one_cycle(progress, settings.one_cycle) if settings.one_cycle else (_rate(step, progress, settings), 0.9)
+    )
+    for group in optimizer.param_groups:
+        group["lr"], group["betas"] = group["peak_lr"] * factor, (momentum, settings.beta2)
+
+
+def _one_cycle(progress: float, cycle: OneCycle) -> tuple[float, float]:
+    """The rate rises for 30% of the cycle and falls for the rest, while the momentum goes from 0.9 to 0.8 and back."""
+    phase = progress / cycle.length
+    if phase >= 1:
+        return cycle.final_rate, 0.9
+    height = (1 - math.cos(math.pi * min(phase / 0.3, (1 - phase) / 0.7))) / 2
+    return cycle.lowest_rate + (1 - cycle.lowest_rate) * height, 0.9 - 0.1 * height
+
+
+def _rate(step: int, progress: float, settings: Optimization) -> float:
+    """A warm-up, then either tenfold drops or a plateau and a cosine."""
     warmup = min((step + 1) / (settings.warmup_steps + 1), 1.0)
     if settings.drops is not None:
         return warmup * 0.1 ** sum(progress >= drop for drop in settings.drops)

@@ -16,12 +16,13 @@ from pydantic import (
     PositiveInt,
     TypeAdapter,
     ValidationError,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
 
 from skyground.data.label_files import read_text
-from skyground.modeling import RSDinoConfig
+from skyground.modeling import FRGroundingConfig, RSDinoConfig
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -46,7 +47,7 @@ class Section(BaseModel, coerce_numbers_to_str=True, allow_inf_nan=False):
 
 class Source(Section):
     dataset: str
-    root: str
+    root: str = "."
     split: str = "train"
     weight: PositiveFloat = 1.0
     fraction: Annotated[float, Field(gt=0, le=1)] = 1.0
@@ -56,7 +57,7 @@ class Source(Section):
 
 
 class Start(Section):
-    """Either a whole checkpoint, or the two pretrained encoders."""
+    """A checkpoint, with pretrained encoders for whatever it lacks."""
 
     checkpoint: str | None = None
     backbone: str = "microsoft/swin-tiny-patch4-window7-224"
@@ -66,6 +67,7 @@ class Start(Section):
 class Augmentation(Section):
     crop_size: Annotated[int, Field(ge=64, multiple_of=32)] = 800
     whole_images: bool = False
+    coverage: Annotated[float, Field(gt=0, le=1)] = 1.0
     scales: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.5, 1.0, 1.5)
     min_object_size: NonNegativeFloat = 8.0
     mosaic: Share = 0.0
@@ -77,6 +79,16 @@ class Augmentation(Section):
     blur: Share = 0.1
     rewording: Share = 0.5
     absent_labels: NonNegativeInt = 6
+    expressions: PositiveInt = 4
+    absent_expressions: Share = 0.1
+
+
+class OneCycle(Section):
+    """Rates are fractions of the peak. The cycle takes `length` of the run, and `final_rate` holds after it."""
+
+    lowest_rate: Share = 0.01
+    length: Annotated[float, Field(gt=0, le=1)] = 1.0
+    final_rate: Share = 0.01
 
 
 class Optimization(Section):
@@ -92,6 +104,9 @@ class Optimization(Section):
     warmup_steps: NonNegativeInt = 100
     decay_from: Annotated[float, Field(ge=0, lt=1)] = 0.4
     drops: list[Share] | None = None
+    one_cycle: OneCycle | None = None
+    beta2: Annotated[float, Field(gt=0, lt=1)] = 0.999
+    gradient_checkpointing: bool = False
     clip_norm: PositiveFloat = 1.0
     average_decay: Annotated[float, Field(ge=0, lt=1)] = 0.998
     mixed_precision: Literal["auto", "no", "bf16", "fp16"] = "auto"
@@ -103,6 +118,7 @@ class Optimization(Section):
 
 
 class Recipe(Section):
+    architecture: Literal["rs-dino", "fr-detector", "fr-grounding"] = "rs-dino"
     output_dir: str
     data_root: str = "."
     seed: NonNegativeInt = 0
@@ -118,6 +134,8 @@ class Recipe(Section):
     save_every: PositiveInt = 500
     validate_every: PositiveInt | None = None
     trackers: list[str] = []
+    license: str | None = None
+    push_to: str | None = None
 
     @field_validator("sources", mode="before")
     @classmethod
@@ -126,8 +144,8 @@ class Recipe(Section):
 
     @field_validator("model")
     @classmethod
-    def _check_model(cls, values: dict[str, Any]) -> dict[str, Any]:
-        fields = RSDinoConfig.__annotations__
+    def _check_model(cls, values: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        fields = (RSDinoConfig if info.data.get("architecture") == "rs-dino" else FRGroundingConfig).settings()
         _refuse_unknown(values, fields)
         checked = {}
         for key, value in values.items():
@@ -192,7 +210,9 @@ def _parse_yaml(text: str, place: str | Path) -> Any:
         return yaml.load(text, _StrictLoader)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
-        raise ValueError(f"{place}{f', line {mark.line + 1}' if mark else ''}: {getattr(error, 'problem', error)}") from None
+        raise ValueError(
+            f"{place}{f', line {mark.line + 1}' if mark else ''}: {getattr(error, 'problem', error)}"
+        ) from None
 
 
 def _merge(base: Any, change: Any) -> Any:

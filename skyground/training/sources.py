@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from skyground.data.builder import DetectionSet, load_detection
+from skyground.data.builder import LabelledSet, load_labelled
 from skyground.data.vocabulary import natural_name
 from skyground.training.recipe import Recipe, Source
 
 
-def load_source(source: Source, recipe: Recipe) -> DetectionSet:
+def load_source(source: Source, recipe: Recipe) -> LabelledSet:
     root = Path(recipe.data_root).expanduser() / Path(source.root).expanduser()
-    loaded = load_detection(source.dataset, root, source.split)
+    loaded = load_labelled(source.dataset, root, source.split)
     stems = [Path(path).stem for path in loaded.rows["image"]]
     excluded = {Path(name).stem for name in source.exclude}
     if unknown := excluded - set(stems):
@@ -29,10 +29,10 @@ def load_source(source: Source, recipe: Recipe) -> DetectionSet:
     def relabel(row: dict[str, Any]) -> dict[str, Any]:
         row = {**row, "labels": [renamed.get(label, label) for label in row["labels"]]}
         kept = [index for index, label in enumerate(row["labels"]) if label in classes]
-        return {field: [row[field][index] for index in kept] for field in ("labels", "boxes", "difficult")}
+        return {field: [values[index] for index in kept] for field, values in row.items() if isinstance(values, list)}
 
     rows = loaded.rows.select(np.sort(indices))
-    chosen = DetectionSet(rows.map(relabel) if renamed or source.classes else rows, list(dict.fromkeys(classes)))
+    chosen = LabelledSet(rows.map(relabel) if renamed or source.classes else rows, list(dict.fromkeys(classes)))
     if not any(chosen.rows["labels"]) and not source.classes:
         raise ValueError(f"{root}: has no boxes; to train on it as background, name its absent `classes`")
     chosen.check_images()

@@ -1,19 +1,26 @@
 """A run's whole state as one safetensors file, replaced in one step: a kill at any moment leaves a good one."""
 
 import json
+import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import nn
 
 from skyground.files import replacing
 from skyground.training.optimization import WeightAverage
+from skyground.training.recipe import Recipe
 
 FORMAT_VERSION = 1
+FREE_TO_CHANGE = re.compile(
+    r"output_dir|data_root|workers|cache_megabytes|\w+_every|trackers|license|push_to"
+    r"|optimization\.(steps|epochs|minutes|\w*learning_rate|mixed_precision|gradient_checkpointing)"
+    r"|model\.(tile_size|tile_overlap|threshold|nms_threshold|ground_resolutions|num_queries)"
+)
 
 
 @dataclass
@@ -36,9 +43,37 @@ def save_state(
         save_file(tensors, scratch, {"format_version": str(FORMAT_VERSION), "progress": json.dumps(asdict(progress))})
 
 
+def open_run(path: Path, recipe: Recipe) -> RunProgress:
+    """Where the run in `path` stands, or a new one. Another run's results are never overwritten."""
+    settings = recipe.model_dump(mode="json")
+    if not path.exists():
+        if (path.parent / "model").exists():
+            raise FileExistsError(f"{path.parent}: already holds a model; choose another output_dir")
+        return RunProgress(settings)
+    progress = read_progress(path)
+    stored, wanted = _flatten(Recipe.model_validate(progress.recipe).model_dump(mode="json")), _flatten(settings)
+    for key in sorted(stored.keys() | wanted.keys()):
+        if stored.get(key) != wanted.get(key) and not FREE_TO_CHANGE.fullmatch(key):
+            raise ValueError(
+                f"{path.parent}: holds a run with {key}={stored.get(key)}, not {wanted.get(key)}; choose another output_dir"
+            )
+    progress.recipe = settings
+    return progress
+
+
+def _flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in values.items():
+        flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+    return flat
+
+
 def read_progress(path: Path) -> RunProgress:
-    with safe_open(path, "pt") as file:
-        metadata = file.metadata()
+    try:
+        with safe_open(path, "pt") as file:
+            metadata = file.metadata()
+    except SafetensorError as error:
+        raise OSError(f"{path}: is damaged: {error}") from error
     if int(metadata["format_version"]) > FORMAT_VERSION:
         raise ValueError(f"{path}: was written by a newer skyground; upgrade to resume it")
     return RunProgress(**json.loads(metadata["progress"]))

@@ -1,0 +1,47 @@
+# The bundled grounding checkpoint. Train fr-detector-nano first.
+architecture: fr-grounding
+output_dir: runs/fr-chagavlf-nano
+data_root: data
+license: cc-by-nc-4.0
+
+start:
+  checkpoint: runs/fr-detector-nano
+  text_encoder: sentence-transformers/all-MiniLM-L6-v2
+
+model:
+  freeze: pyramid
+  text_rows: 23
+  text_grid: 14
+  attention_heads: 2
+  key_grid: 7
+  rpn_samples: 64
+  rpn_candidates: 400
+  num_proposals: 64
+  roi_samples: 32
+  rank_by_sentence: true
+
+sources:
+  nwpu: {dataset: nwpu, root: nwpu, split: "train:fit"}
+
+validation: {dataset: nwpu, root: nwpu, split: "train:holdout"}
+
+augmentation:
+  crop_size: 448
+  whole_images: true
+  coverage: 0.55
+  colour: 0.5
+  grey: 0.05
+  blur: 0.05
+  expressions: 4
+
+optimization:
+  steps: 4000
+  minutes: 24
+  batch_size: 4
+  learning_rate: 1.0e-3
+  weight_decay: 0.02
+  warmup_steps: 20
+  clip_norm: 5
+  average_decay: 0.98
+
+save_every: 100

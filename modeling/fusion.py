@@ -1,0 +1,167 @@
+"""Vision-language fusion: by concatenation (Eq. 3, 5, 6), or Multi-Level AVLF (Eq. 8-17).
+
+Both take and return a pyramid of (E, C, H, W) maps, with one row for each expression. All levels share weights.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .configuration_fr import FRGroundingConfig
+from .layers import Attention, ConstantLinear, Learned, Linear, sine_encoding
+from .pyramid import per_position, resized
+
+POSITION_TEMPERATURE = 20.0
+POSITION_TURNS = 4.0  # of the fastest wave, across the image
+
+
+def language_level(maps: Tensor, size: tuple[int, ...]) -> Tensor:
+    """Eq. 5: the language maps at one level's size."""
+    return functional.adaptive_max_pool2d(maps, size) if size[0] < maps.shape[2] else resized(maps, size)
+
+
+def position_codes(features: Tensor, channels: int | None = None) -> Tensor:
+    """(1, C, H, W) codes of where each position is. Without them "left" would mean nothing to attention."""
+    axes = [(torch.arange(extent, device=features.device) + 0.5) / extent - 0.5 for extent in features.shape[2:]]
+    places = torch.stack(torch.meshgrid(*axes, indexing="ij"), -1) * POSITION_TURNS
+    codes = sine_encoding(places, (channels or features.shape[1]) // 2, POSITION_TEMPERATURE)
+    return codes[None].permute(0, 3, 1, 2).to(features.dtype)
+
+
+def as_tokens(features: Tensor) -> Tensor:
+    return features.permute(0, 2, 3, 1).flatten(1, 2)  # B, H * W, C
+
+
+def as_map(tokens: Tensor, like: Tensor) -> Tensor:
+    return tokens.unflatten(1, like.shape[2:]).permute(0, 3, 1, 2)  # B, C, H, W
+
+
+def key_size(features: Tensor, key_grid: int | None) -> list[int]:
+    return [min(extent, key_grid or extent) for extent in features.shape[2:]]
+
+
+class ConcatenationFusion(nn.Module):
+    def __init__(self, config: FRGroundingConfig) -> None:
+        super().__init__()
+        width = config.pyramid_dim
+        self.mix = nn.Sequential(
+            nn.Conv2d(width + 1 + config.text_rows, 2 * width, 3, padding=1),
+            nn.ReLU(),
+            nn.Conv2d(2 * width, width, 3, padding=1),
+        )
+
+    def forward(self, levels: list[Tensor], language: Tensor) -> list[Tensor]:
+        return [self.mix(torch.cat([level, language_level(language, level.shape[2:])], 1)) for level in levels]
+
+
+class MapAttention(Attention):
+    """Eq. 8 between two maps, with position codes, and with keys pooled to `key_grid` a side."""
+
+    def __init__(self, config: FRGroundingConfig) -> None:
+        super().__init__(config.pyramid_dim, config.attention_heads)
+        self.key_grid = config.key_grid
+
+    def between(self, queries: Tensor, features: Tensor) -> Tensor:
+        pooled = functional.adaptive_avg_pool2d(features, key_size(features, self.key_grid))
+        keys = as_tokens(pooled + position_codes(pooled))
+        return as_map(self(as_tokens(queries + position_codes(queries)), keys, keys), queries)
+
+
+class GatedCrossAttention(nn.Module):
+    """Eq. 8-11: the language asks, the image answers, and a gate weighs the answer against the image."""
+
+    def __init__(self, config: FRGroundingConfig) -> None:
+        super().__init__()
+        width = config.pyramid_dim
+        self.attention = MapAttention(config)
+        self.gate_norm = nn.BatchNorm2d(2 * width)
+        self.gate = ConstantLinear(2 * width, width, start=-3.0)  # nearly shut, to spare pre-trained heads
+        self.norm = nn.LayerNorm(width)
+
+    def forward(self, visual: Tensor, language: Tensor) -> Tensor:
+        attended = self.attention.between(language, visual).to(visual.dtype)
+        gate = per_position(self.gate, self.gate_norm(torch.cat([attended, visual], 1)).relu()).sigmoid()
+        return per_position(self.norm, visual.lerp(attended, gate.to(visual.dtype)) + visual)
+
+
+class ScaleCalibration(nn.Module):
+    """Eq. 15: channel weights from the global and the local context. They start at one."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.weigh = nn.Sequential(Linear(width, width // 4), nn.ReLU(), ConstantLinear(width // 4, width))
+
+    def forward(self, features: Tensor) -> Tensor:
+        # Pooling commutes with the first layer, and is four times cheaper after it.
+        reduced = per_position(self.weigh[0], features)
+        context = reduced.mean((2, 3), keepdim=True) + functional.avg_pool2d(reduced, 3, 1, 1)
+        return features * (2 * per_position(self.weigh[1:], context).sigmoid())
+
+
+class GlobalContext(nn.Module):
+    """Eq. 16-17: each sample picks a resolution, the levels are blended there, and the blend is added to each."""
+
+    def __init__(self, level_count: int) -> None:
+        super().__init__()
+        self.size_logits = nn.Sequential(Linear(2 * level_count, 64), nn.ReLU(), Linear(64, level_count))
+        self.level_logits = Learned(level_count)
+        self.strengths = ConstantLinear(2 * level_count, level_count, start=-3.0)
+
+    def forward(self, levels: list[Tensor]) -> list[Tensor]:
+        means = torch.stack([level.mean((1, 2, 3)) for level in levels], 1)
+        squares = torch.stack([level.square().mean((1, 2, 3)) for level in levels], 1)
+        statistics = torch.cat([means, (squares - means.square()).clamp(min=1e-6).sqrt()], 1)
+        size_logits = self.size_logits(statistics).float()
+        shapes = size_logits.new_tensor([level.shape[2:] for level in levels])
+        sizes = (size_logits.softmax(1)[..., None] * shapes).sum(1).round().long()
+        # Rounding passes no gradient, so the size weights also scale the level weights.
+        weights = (size_logits + self.level_logits.weight).softmax(1).to(means.dtype)[..., None, None, None]
+        strengths = self.strengths(statistics).sigmoid()[..., None, None, None]
+
+        groups: dict[tuple[int, ...], list[int]] = {}
+        for row, size in enumerate(sizes.tolist()):
+            groups.setdefault(tuple(size), []).append(row)
+        contexts: list[list[Tensor]] = []
+        for size, rows in groups.items():
+            chosen = slice(None) if len(groups) == 1 else rows
+            parts = [weights[chosen, index] * resized(level[chosen], size) for index, level in enumerate(levels)]
+            blend = sum(parts[1:], parts[0])
+            contexts.append([resized(blend, level.shape[2:]) for level in levels])
+        order = sizes.new_tensor([row for rows in groups.values() for row in rows]).argsort()
+        whole = contexts[0] if len(groups) == 1 else [torch.cat(parts)[order] for parts in zip(*contexts, strict=True)]
+        return [level + strengths[:, index] * whole[index] for index, level in enumerate(levels)]
+
+
+class MultiLevelFusion(nn.Module):
+    """Multi-Level AVLF. It starts close to the identity."""
+
+    def __init__(self, config: FRGroundingConfig) -> None:
+        super().__init__()
+        width = config.pyramid_dim
+        self.text_projection = nn.Sequential(
+            nn.Conv2d(1 + config.text_rows, width // 2, 1, bias=False),
+            nn.BatchNorm2d(width // 2),
+            nn.ReLU(),
+            nn.Conv2d(width // 2, width, 1),
+        )
+        self.cross_attention = GatedCrossAttention(config)
+        self.self_attention = MapAttention(config)
+        self.self_attention_gain = Learned(1)
+        self.film_scale, self.film_shift = (
+            nn.Sequential(Linear(width, width), nn.ReLU(), ConstantLinear(width, width, start)) for start in (1.0, 0.0)
+        )
+        self.calibration = ScaleCalibration(width)
+        self.global_context = GlobalContext(len(config.feature_strides))
+
+    def forward(self, levels: list[Tensor], language: Tensor) -> list[Tensor]:
+        # Everything that depends on the language alone is computed once, on its own grid, and then resized.
+        projected = self.text_projection(language)
+        placed = projected + position_codes(projected)
+        film = [per_position(branch, placed) for branch in (self.film_scale, self.film_shift)]  # Eq. 12-13
+        calibrated = []
+        for visual in levels:
+            queries, scale, shift = (resized(maps, visual.shape[2:]) for maps in (projected, *film))
+            features = self.cross_attention(visual, queries)
+            features = features + self.self_attention_gain.weight * self.self_attention.between(features, features)
+            calibrated.append(self.calibration(shift + scale * features))  # Eq. 14-15
+        return self.global_context(calibrated)

@@ -1,0 +1,69 @@
+"""Initialising, freezing, loading and saving, for both families."""
+
+from typing import Any, Self
+
+from torch import nn
+from transformers import AutoModel, PreTrainedModel
+
+from .layers import initialize
+
+TEXT_ENCODER_PREFIX = "text_encoder.network."
+
+
+class SkygroundModel(PreTrainedModel):
+    main_input_name = "pixel_values"
+    input_modalities = ("image", "text")
+    supports_gradient_checkpointing = True
+    _supports_sdpa = True
+    pipeline_task: str
+    pipeline_reference: str  # in processing/, whose files the processor saves
+
+    def post_init(self) -> None:
+        super().post_init()
+        if self.config.external_text_encoder:
+            self._keys_to_ignore_on_load_missing = {TEXT_ENCODER_PREFIX}
+        self.train()
+
+    def _init_weights(self, module: nn.Module) -> None:
+        initialize(module)
+
+    def frozen_modules(self) -> list[nn.Module]:
+        return self.image_encoder.backbone.first_stages(self.config.frozen_stages)
+
+    def train(self, mode: bool = True) -> Self:
+        """Frozen parts get no gradient, and keep their statistics and dropout as in evaluation."""
+        super().train(mode)
+        for module in self.frozen_modules():
+            module.eval().requires_grad_(False)
+        return self
+
+    def load_text_encoder(self, name: str, **download: Any) -> None:
+        network = self.text_encoder.network
+        pretrained = AutoModel.from_pretrained(name, use_safetensors=True, **download)
+        if getattr(network, "pooler", None) is None:
+            pretrained.pooler = None
+        network.load_state_dict(pretrained.state_dict())
+
+    @classmethod
+    def from_pretrained(cls, *args: Any, **kwargs: Any) -> Any:
+        """As in transformers. A text encoder that the checkpoint names but does not store is fetched too."""
+        loaded = super().from_pretrained(*args, **{**kwargs, "use_safetensors": True})
+        model = loaded[0] if isinstance(loaded, tuple) else loaded
+        if name := model.config.external_text_encoder:
+            download = {key: kwargs[key] for key in ("cache_dir", "local_files_only", "token") if key in kwargs}
+            try:
+                model.load_text_encoder(name, **download)
+            except OSError as error:
+                raise OSError(
+                    f"this checkpoint needs the text encoder {name}, which is not cached and could not be downloaded"
+                ) from error
+            model.config.external_text_encoder = None
+        return loaded
+
+    def save_pretrained(self, *args: Any, **kwargs: Any) -> None:
+        """As in transformers, with this model's code, so that the folder also loads where skyground is missing."""
+        reference = f"{type(self).__module__.rpartition('.')[2]}.{type(self).__name__}"
+        self.config.auto_map = dict.fromkeys(("AutoModel", self._auto_class), reference)
+        self.config.custom_pipelines = {self.pipeline_task: {"impl": self.pipeline_reference, "pt": [self._auto_class]}}
+        # The original format would store the nested Swin under names that this class does not have.
+        super().save_pretrained(*args, **{"save_original_format": False, **kwargs})

@@ -1,0 +1,51 @@
+"""From pixels to places on the Earth, in float64."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+WGS84 = "EPSG:4326"
+SEMI_MAJOR_AXIS, ECCENTRICITY_SQUARED = 6378137.0, 6.69437999014e-3
+
+
+def _transform(points: np.ndarray, source: Any, target: Any) -> np.ndarray:
+    try:
+        from rasterio import warp
+    except ImportError as error:  # the `try` keeps rasterio optional for users of the Hub
+        raise ImportError("georeferenced scenes need rasterio: pip install rasterio") from error
+    if not points.size:
+        return points
+    return np.stack(warp.transform(source, target, *points.reshape(-1, 2).T), -1).reshape(points.shape)
+
+
+@dataclass(frozen=True)
+class Georeference:
+    transform: Any  # an affine map from pixel corners to `crs`
+    crs: Any
+
+    def corners(self, boxes: np.ndarray, crs: Any = None) -> np.ndarray:
+        """All four corners of each box, (N, 4, 2) clockwise from its top left: a turned raster needs them all."""
+        pixels = boxes.astype(np.float64)[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
+        matrix = np.array(self.transform[:6]).reshape(2, 3)
+        points = pixels @ matrix[:, :2].T + matrix[:, 2]
+        return points if crs is None or crs == self.crs else _transform(points, self.crs, crs)
+
+    def sizes_in_metres(self, boxes: np.ndarray) -> np.ndarray:
+        """Each box's width and height on the ellipsoid, free of the projection's distortion."""
+        longitude, latitude = np.moveaxis(np.radians(self.corners(boxes, WGS84)), -1, 0)
+        radius = SEMI_MAJOR_AXIS / np.sqrt(1 - ECCENTRICITY_SQUARED * np.sin(latitude) ** 2)
+        ring, rise = radius * np.cos(latitude), radius * (1 - ECCENTRICITY_SQUARED) * np.sin(latitude)
+        points = np.stack([ring * np.cos(longitude), ring * np.sin(longitude), rise], -1)
+        sides = np.linalg.norm(points - np.roll(points, -1, 1), axis=-1)  # N, 4
+        return (sides[:, :2] + sides[:, 2:]) / 2
+
+    def resolution(self, width: int, height: int) -> float | None:
+        """Metres a pixel at a scene's centre, or None if its coordinates lead nowhere on Earth."""
+        with suppress(Exception):  # PROJ's errors have no public base class
+            centre = np.array([[width / 2, height / 2, width / 2 + 1, height / 2 + 1]])
+            metres = float(np.sqrt(self.sizes_in_metres(centre).prod()))
+            if 0 < metres < np.inf and np.abs(self.corners(centre, WGS84)[..., 1]).min() <= 90:
+                return metres
+        return None

@@ -1,0 +1,86 @@
+"""The one way that anything here opens an image: the pipelines, the commands and the training loaders."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import numpy as np
+from PIL import ExifTags, Image
+from transformers.image_utils import load_image
+
+from .pixels import ArraySource, PixelSource, viewed_array
+from .rasters import RasterSource, is_url
+from .stretch import StretchLimits
+
+PHOTO_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF")
+PHOTO_ENDINGS = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif")
+WORLD_FILE_ENDINGS = (".wld", ".jgw", ".jpgw", ".jpegw", ".pgw", ".pngw", ".bpw", ".gfw")
+MAX_PIXELS_IN_MEMORY = 1 << 25
+
+
+def open_image(
+    image: Any, bands: Sequence[int] | None = None, stretch: str | None = None, timeout: float | None = 120
+) -> PixelSource:
+    """`image` is a path, a URL, a Pillow image or an array. `bands` count from 1; `stretch` is "0,2047" or "2%,98%"."""
+    if isinstance(image, PixelSource):
+        return image
+    limits = None if stretch is None else StretchLimits.parse(stretch)
+    if isinstance(image, Image.Image):
+        return ArraySource("the image", viewed_array(image), bands, limits)
+    if hasattr(image, "__array__"):
+        return ArraySource("the array", np.asarray(image), bands, limits)
+    if not isinstance(image, str | os.PathLike):
+        raise TypeError(f"an image is a path, a URL, a Pillow image or an array, not {type(image).__name__}")
+    name = os.fspath(image)
+    is_remote = is_url(name) or name.startswith("data:image/")
+    if is_url(name) and not urlsplit(name).path.lower().endswith(PHOTO_ENDINGS):
+        return RasterSource(name, name, bands, limits)
+    if not is_remote and not Path(name).is_file():
+        raise FileNotFoundError(f"{name}: no such file")
+    try:
+        photo = np.asarray(load_image(name, timeout)) if is_remote else _read_photo(Path(name))
+    except Exception as error:  # decoders and HTTP clients raise many kinds
+        raise OSError(f"{name[:300]}: is not a readable image, or is truncated ({error})") from error
+    if photo is None:
+        return RasterSource(name, Path(name).resolve(), bands, limits)
+    return ArraySource(name, photo, bands, limits)
+
+
+def image_size(path: Path) -> tuple[int, int]:
+    """Width and height as `open_image` gives them, without decoding a photo."""
+    if photo := _open_photo(path):
+        with photo:
+            return (photo.height, photo.width) if _orientation(photo) > 4 else photo.size
+    with RasterSource(str(path), path) as source:
+        return source.width, source.height
+
+
+def _read_photo(path: Path) -> np.ndarray | None:
+    if photo := _open_photo(path):
+        with photo:
+            return viewed_array(photo)
+    return None
+
+
+def _open_photo(path: Path) -> Image.Image | None:
+    """None for what GDAL should read: other formats, world files, 16-bit colour, and sizes that need windows."""
+    sidecars = [path.with_suffix(case) for ending in WORLD_FILE_ENDINGS for case in (ending, ending.upper())]
+    if any(sidecar.exists() for sidecar in [*sidecars, Path(f"{path}.aux.xml")]):
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            photo = Image.open(path, formats=PHOTO_FORMATS)
+    except (Image.UnidentifiedImageError, Image.DecompressionBombError):
+        return None
+    is_deep = any(";16B" in str(tile.args) for tile in photo.tile)
+    if is_deep or (photo.width * photo.height > MAX_PIXELS_IN_MEMORY and _orientation(photo) == 1):
+        photo.close()
+        return None
+    return photo
+
+
+def _orientation(photo: Image.Image) -> int:
+    return photo.getexif().get(ExifTags.Base.Orientation, 1) if "exif" in photo.info else 1

@@ -1,0 +1,134 @@
+"""The `zero-shot-object-detection` pipeline: all labels at once, on an image of any size."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torchvision.ops import batched_nms, nms
+
+from .detections import Detections
+from .pipeline_base import ScenePipeline, box_dict
+from .pixels import PixelSource
+from .processing_base import best_labels
+from .prompts import check_labels, encode_prompts, split_into_prompts, spoken
+from .scanning import Scanner, Tile, TileResult, choose_scale
+from .seams import SAME_OBJECT_IOU
+from .tiling import round_up
+
+GPU_BATCH_SIZE = 8
+MERGE_FLOOR = 0.1  # weaker pieces than the threshold still help to complete an object that a seam cuts
+FULL_SHARE = 0.8
+PROPOSALS_PER_OBJECT = 4
+SMALLEST_INPUT = 64
+
+Predictor = Callable[[Tensor], Iterator[tuple[Tensor, Tensor]]]  # pixels to (label logits, boxes) for each prompt
+
+
+class DetectionPipeline(ScenePipeline):
+    text_argument = "candidate_labels"
+    model_options = ("threshold", "top_k", "scale", "whole_size", "nms_threshold", "batch_size", "on_progress")
+
+    def __call__(self, image: Any, candidate_labels: Any = None, **options: Any) -> Any:
+        """For each image a list of {"score", "label", "box"}, best first. A label is one of the caller's strings."""
+        return self.run(image, options.pop("text_queries", candidate_labels), **options)
+
+    def check_text(self, text: Any) -> list[str]:
+        return check_labels(text)
+
+    def _forward(
+        self,
+        inputs: dict[str, Any],
+        threshold: float | None = None,
+        top_k: int | None = None,
+        scale: float | None = None,
+        whole_size: int | None = None,
+        nms_threshold: float | None = None,
+        batch_size: int | None = None,
+        on_progress: Callable[[int, int], None] | None = None,
+    ) -> tuple[Detections, list[str]]:
+        config = self.model.config
+        threshold = config.threshold if threshold is None else threshold
+        if not 0 <= threshold <= 1:
+            raise ValueError(f"the threshold must be from 0 to 1, not {threshold}")
+        source: PixelSource = inputs["source"]
+        labels, predict = self._predictor(inputs["text"])
+        floor = min(threshold, config.threshold, MERGE_FLOOR)
+        detect = partial(self._detect_tiles, predict, floor, nms_threshold or config.nms_threshold)
+        batch_size = batch_size or (1 if self.device.type == "cpu" else GPU_BATCH_SIZE)
+        scanner = Scanner(detect, config.tile_size, config.tile_overlap, batch_size, on_progress)
+        if whole_size is not None:
+            found = scanner.glance(source, whole_size)
+        else:
+            found = scanner.scan(source, choose_scale(source, config.ground_resolutions) if scale is None else scale)
+        return found[found.scores >= threshold][:top_k], labels
+
+    def postprocess(self, outputs: tuple[Detections, list[str]]) -> list[dict[str, Any]]:
+        found, labels = outputs
+        rows = zip(found.scores.tolist(), found.labels.tolist(), found.boxes.tolist(), strict=True)
+        return [{"score": score, "label": labels[label], "box": box_dict(box)} for score, label, box in rows]
+
+    def _predictor(self, labels: list[str]) -> tuple[list[str], Predictor]:
+        """The labels in the order that the predictor numbers them, and the predictor. The text is encoded once."""
+        model, tokenizer = self.model, self.processor.tokenizer
+        prompts = split_into_prompts(tokenizer, labels, model.config.max_text_len)
+        encoded = (self.ensure_tensor_on_device(**encode_prompts(tokenizer, [prompt])) for prompt in prompts)
+        texts = [model.text_encoder(**ids) for ids in encoded]
+
+        def predict(pixels: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+            image, rows = model.encode_images(pixels), torch.zeros(len(pixels), dtype=torch.long, device=pixels.device)
+            for text in texts:
+                output = model.detect(image, text.select(rows))
+                yield output.label_logits, output.pred_boxes
+
+        return [label for prompt in prompts for label in prompt], predict
+
+    def _capacity(self) -> float:
+        """How many objects fill a tile. A model that learnt extra matches spends as many more queries on each."""
+        return FULL_SHARE * self.model.config.num_queries / (1 + self.model.config.extra_matches)
+
+    def _detect_tiles(
+        self, predict: Predictor, floor: float, nms_threshold: float, tiles: list[Tile]
+    ) -> list[TileResult]:
+        width, height = tiles[0].image.size
+        size = (max(round_up(height), SMALLEST_INPUT), max(round_up(width), SMALLEST_INPUT))
+        pixels = self.pixel_values([tile.image for tile in tiles])
+        answers, offset = [], 0
+        for label_logits, pred_boxes in predict(functional.pad(pixels, (0, size[1] - width, 0, size[0] - height))):
+            scores, places, boxes = best_labels(label_logits, pred_boxes, size)
+            answers.append((boxes, scores, places + offset))
+            offset += label_logits.shape[-1]
+        boxes, scores, places = (torch.cat(field, 1).cpu() for field in zip(*answers, strict=True))
+        return [
+            self._distinct(boxes[row, kept], scores[row, kept], places[row, kept], nms_threshold)
+            for row, kept in enumerate((scores >= floor) & (scores > 0))
+        ]
+
+    def _distinct(self, boxes: Tensor, scores: Tensor, labels: Tensor, nms_threshold: float) -> TileResult:
+        config = self.model.config
+        rows = batched_nms(boxes, scores, labels, nms_threshold)
+        rows = rows[nms(boxes[rows], scores[rows], SAME_OBJECT_IOU)]
+        found = Detections(boxes[rows].double().numpy(), scores[rows].double().numpy(), labels[rows].numpy())
+        return TileResult(found, bool((found.scores >= config.threshold).sum() >= self._capacity()))
+
+
+class FixedClassPipeline(DetectionPipeline):
+    """The same path for the pre-training detector, whose labels must be among its classes."""
+
+    def _predictor(self, labels: list[str]) -> tuple[list[str], Predictor]:
+        classes = self.model.config.classes
+        if unknown := [label for label in labels if spoken(label) not in classes]:
+            raise ValueError(f"this detector has no class {unknown[0]!r}; its classes are {', '.join(classes)}")
+        labels = sorted(labels)
+        columns = [classes.index(spoken(label)) for label in labels]
+
+        def predict(pixels: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+            output = self.model(pixels)
+            yield output.label_logits[..., columns], output.pred_boxes
+
+        return labels, predict
+
+    def _capacity(self) -> float:
+        return self.model.config.num_proposals / PROPOSALS_PER_OBJECT

@@ -1,0 +1,64 @@
+"""From a sensor's values to 8 bits."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+DEFAULT_PERCENTILES = (0.1, 99.999)
+MEDIAN_BRIGHTNESS = 0.4
+CURVATURES = np.geomspace(0.01, 300, 200)
+
+
+class StretchLimits(NamedTuple):
+    low: float
+    high: float
+    are_percentiles: bool
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        found = re.fullmatch(r"(-?\d*\.?\d+)(%?),(-?\d*\.?\d+)(%?)", "".join(text.split()))
+        if found:
+            limits = cls(float(found[1]), float(found[3]), bool(found[2] or found[4]))
+            if limits.low < limits.high and (not limits.are_percentiles or 0 <= limits.low < limits.high <= 100):
+                return limits
+        raise ValueError(f"a stretch is two rising values such as 0,2047 or percentiles such as 2%,98%, not {text!r}")
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Each band from `low` to `high`, along an inverse hyperbolic sine.
+
+    A linear stretch must choose between dark ground and saturated ships or roofs. This one keeps the brightest
+    objects' detail and bends just enough to bring the median to a photograph's brightness.
+    """
+
+    low: np.ndarray
+    high: np.ndarray
+    curvature: float = 0.0
+
+    @classmethod
+    def fit(cls, samples: np.ndarray, limits: StretchLimits | None) -> Self:
+        """`samples` (N, C) are valid pixels. Limits that the user sets give a linear stretch."""
+        if not len(samples):
+            return cls(np.zeros(1), np.ones(1))
+        if limits is not None and not limits.are_percentiles:
+            return cls(np.array([limits.low]), np.array([limits.high]))
+        low, high, median = np.percentile(samples.astype(np.float32), [*(limits or DEFAULT_PERCENTILES)[:2], 50], 0)
+        high = np.where(high > low, high, low + np.maximum(np.abs(low), 1))
+        if limits is not None:
+            return cls(low, high)
+        brightness = np.arcsinh(CURVATURES * np.mean((median - low) / (high - low))) / np.arcsinh(CURVATURES)
+        return cls(low, high, float(np.interp(MEDIAN_BRIGHTNESS, brightness, CURVATURES)))
+
+    def apply(self, bands: np.ndarray) -> np.ndarray:
+        low, high = self.low.astype(np.float32), self.high.astype(np.float32)
+        unit = (np.nan_to_num(bands.astype(np.float32), copy=False).clip(low, high) - low) / (high - low)
+        if self.curvature:
+            unit = np.arcsinh(unit * self.curvature) / float(np.arcsinh(self.curvature))
+        return (unit * 255 + 0.5).astype(np.uint8)
+
+    def __str__(self) -> str:
+        ranges = ", ".join(f"{low:.5g} to {high:.5g}" for low, high in zip(self.low, self.high, strict=True))
+        return f"stretched from {ranges}" + (f" with curvature {self.curvature:.3g}" if self.curvature else "")

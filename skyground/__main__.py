@@ -1,0 +1,3 @@
+from skyground.cli import main
+
+main()

@@ -1,0 +1,117 @@
+"""Score a model on a dataset, through the same pipelines that users call."""
+
+import re
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from skyground.console import progress_bar
+from skyground.data.builder import LabelledSet
+from skyground.data.layouts import DOTA_CLASSES
+from skyground.data.vocabulary import natural_name
+from skyground.evaluation.detection_metric import DetectionMetric
+from skyground.evaluation.grounding_metric import GroundingMetric
+from skyground.evaluation.outcomes import Outcomes
+from skyground.files import replacing
+from skyground.hub.loading import GROUNDING
+from skyground.processing import LowScoreWarning, open_image
+from skyground.scene.writers import pixel_boxes
+from skyground.sharing import is_main_process, own_share, shared_map
+
+LOWEST_SCORE = 0.02
+NOT_IN_NAMES = r"\W"
+PAPER_PROTOCOL = {"whole_size": 800, "nms_threshold": 0.5}
+
+
+def _for_each_image(data: LabelledSet, predict: Callable[[dict[str, Any]], Any]) -> list[Any]:
+    data.check_images()
+    indices = range(len(data.rows))
+    with progress_bar(is_main_process()) as bar:
+        task = bar.add_task("scoring", total=len(own_share(indices)))
+
+        def work(index: int) -> Any:
+            result = predict(data.rows[index])
+            bar.advance(task)
+            return result
+
+        return shared_map(work, indices)
+
+
+def predict_boxes(detector: Any, data: LabelledSet, **options: Any) -> list[dict[str, Any]]:
+    """For each image its boxes, labels and scores, down to very low scores, with all classes asked at once."""
+    if detector.task == GROUNDING:
+        raise ValueError("a grounding model is scored on expressions; make some with `skyground describe`")
+
+    def predict(row: dict[str, Any]) -> dict[str, Any]:
+        found = detector(row["image"], data.classes, threshold=LOWEST_SCORE, **options)
+        return {
+            "boxes": pixel_boxes(found).tolist(),
+            **{f"{key}s": [item[key] for item in found] for key in ("label", "score")},
+        }
+
+    return _for_each_image(data, predict)
+
+
+def references_of(data: LabelledSet) -> list[dict[str, Any]]:
+    return data.rows.select_columns(["boxes", "labels", "difficult"]).to_list()
+
+
+def score_boxes(
+    predictions: list[dict[str, Any]], data: LabelledSet, config: Any, voc07: bool = False
+) -> dict[str, Any]:
+    references = references_of(data)
+    scores = DetectionMetric(keep_in_memory=True).compute(predictions=predictions, references=references)
+    for group in ("seen", "unseen") if config.trained_labels else ():
+        for name, key in (("mAP", "per_class"), ("mAP50", "per_class50")):
+            values = [
+                ap for label, ap in scores[key].items() if ap is not None and _familiarity(label, config) == group
+            ]
+            scores.setdefault(group, {})[name] = float(np.mean(values)) if values else None
+    if voc07:
+        per_class = Outcomes.judge(predictions, references, inclusive_pixels=True).voc07()
+        scores |= {
+            "mAP_voc07": float(np.mean(list(per_class.values()))) if per_class else None,
+            "per_class_voc07": per_class,
+        }
+    return {**scores, **Outcomes.judge(predictions, references).at(config.threshold), "images": len(references)}
+
+
+def score_expressions(finder: Any, data: LabelledSet, **options: Any) -> dict[str, Any]:
+    """A detector answers each expression with its best box."""
+
+    def predict(row: dict[str, Any]) -> list[list[float] | None]:
+        with open_image(row["image"]) as source, warnings.catch_warnings(action="ignore", category=LowScoreWarning):
+            if finder.task == GROUNDING and row["texts"]:
+                answers = finder(source, row["texts"], top_k=1)
+            else:
+                answers = [finder(source, [text], threshold=0.0, top_k=1, **options) for text in row["texts"]]
+        return [pixel_boxes(answer)[0].tolist() if answer else None for answer in answers]
+
+    predictions = [box for boxes in _for_each_image(data, predict) for box in boxes]
+    boxes, labels, kinds = (
+        [value for values in data.rows[name] for value in values] for name in ("boxes", "labels", "kinds")
+    )
+    config = finder.model.config
+    groups = {"kind": kinds, "class": labels, "training": [_familiarity(label, config) for label in labels]}
+    return GroundingMetric(keep_in_memory=True).compute(predictions=predictions, references=boxes, groups=groups)
+
+
+def write_dota_submission(predictions: list[dict[str, Any]], data: LabelledSet, folder: Path) -> None:
+    """Task 2: one file for each class, with lines `image score xmin ymin xmax ymax`."""
+    official = {natural_name(name): name for name in DOTA_CLASSES}
+    lines: dict[str, list[str]] = {label: [] for label in data.classes}
+    for image, found in zip(data.rows["image"], predictions, strict=True):
+        for label, score, box in zip(found["labels"], found["scores"], found["boxes"], strict=True):
+            lines[label].append(f"{Path(image).stem} {score:.4f} {' '.join(f'{side:.1f}' for side in box)}\n")
+    for label, rows in lines.items():
+        with replacing(folder / f"Task2_{official.get(label) or re.sub(NOT_IN_NAMES, '-', label)}.txt") as scratch:
+            scratch.write_text("".join(rows), encoding="utf-8")
+
+
+def _familiarity(label: str, config: Any) -> str:
+    if not label or not config.trained_labels:
+        return ""
+    return "seen" if any(label in wordings for wordings in config.trained_labels.values()) else "unseen"

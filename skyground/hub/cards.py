@@ -1,0 +1,63 @@
+"""Model cards, from a model's own config and its run's own scores."""
+
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from huggingface_hub import EvalResult, ModelCard, ModelCardData
+
+
+class Validation(NamedTuple):
+    dataset: str
+    split: str
+    metrics: dict[str, Any]
+
+
+def write_card(
+    folder: Path,
+    model: Any,
+    origin: str,
+    datasets: Sequence[str] = (),
+    licence: str | None = None,
+    validation: Validation | None = None,
+) -> None:
+    """`origin` is the checkpoint or backbone that the model started from. Local paths stay out of the card."""
+    scores = {
+        name: value for name, value in (validation.metrics if validation else {}).items() if isinstance(value, float)
+    }
+    results = [
+        EvalResult(
+            model.pipeline_task,
+            validation.dataset,
+            validation.dataset,
+            name,
+            round(value, 2),
+            dataset_split=validation.split,
+        )
+        for name, value in scores.items()
+        if validation
+    ]
+    is_grounding = model.pipeline_task == "visual-grounding"
+    data = ModelCardData(
+        model_name=type(model).__name__,
+        library_name="transformers",
+        license=licence or "unknown",
+        pipeline_tag="zero-shot-object-detection",  # the Hub has no tag for grounding
+        tags=["skyground", "remote-sensing", *(["visual-grounding"] if is_grounding else [])],
+        eval_results=results or None,
+    )
+    card = ModelCard.from_template(
+        data,
+        template_str=files("skyground.model_cards").joinpath("template.md").read_text(encoding="utf-8"),
+        task=model.pipeline_task,
+        is_grounding=is_grounding,
+        is_rs_dino=model.config.model_type == "rs-dino",
+        origin="a local checkpoint" if Path(origin).expanduser().exists() else origin,
+        training_data=datasets,
+        classes=list(model.config.trained_labels or {}),
+        resolutions=model.config.ground_resolutions,
+        validation=validation,
+        scores=scores,
+    )
+    card.save(folder / "README.md")

@@ -1,0 +1,79 @@
+"""Write checkpoints: complete Hub folders, the compact form that we bundle, and uploads."""
+
+import json
+import shutil
+import tempfile
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import HfApi
+from safetensors.torch import save_file
+
+from skyground.files import replacing
+from skyground.hub.cards import write_card
+from skyground.hub.loading import BUNDLED, load_model, locate_model
+from skyground.modeling import TEXT_ENCODER_PREFIX
+
+
+def save_complete(model: Any, processor: Any, folder: Path) -> None:
+    """Weights, code and processor: the folder works offline, and without skyground."""
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
+
+
+def export(name: str, folder: Path, external_text_encoder: str | None = None) -> None:
+    """With `external_text_encoder`, the compact form: float16, no code, and that encoder named rather than stored."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise FileExistsError(f"{folder}: already exists; export to a new or empty folder")
+    model, processor = load_model(name)
+    with replacing(folder) as scratch:
+        save_complete(model, processor, scratch)
+        if external_text_encoder:
+            _compact(model, scratch, external_text_encoder)
+            return
+        cards = files("skyground.model_cards")
+        card = Path(str(cards / f"{name}.md")) if name in BUNDLED.values() else Path(locate_model(name)) / "README.md"
+        if card.is_file() and "skyground" in card.read_text(encoding="utf-8"):
+            shutil.copyfile(card, scratch / "README.md")
+        else:
+            write_card(scratch, model, origin=name)
+
+
+def push(name: str, repo_id: str, public: bool = False) -> str:
+    """Upload a complete folder in one commit. Returns the commit's address."""
+    with tempfile.TemporaryDirectory() as scratch:
+        export(name, Path(scratch) / "model")
+        api = HfApi()
+        try:
+            repository = api.create_repo(repo_id, private=not public, exist_ok=True)
+            if not public and not api.model_info(repository.repo_id).private:
+                raise ValueError(f"{repo_id}: exists and is public; pass --public to upload to it")
+            return api.upload_folder(repo_id=repository.repo_id, folder_path=Path(scratch) / "model").commit_url
+        except ValueError:
+            raise
+        except Exception as error:  # the HTTP client's errors share no base with OSError
+            raise OSError(f"{repo_id}: the upload failed, and {name} is unchanged: {error}") from error
+
+
+def _compact(model: Any, folder: Path, text_encoder: str) -> None:
+    weights = {name: tensor.clone() for name, tensor in model.state_dict().items()}
+    model.load_text_encoder(text_encoder)
+    if not all(tensor.equal(weights[name]) for name, tensor in model.state_dict().items()):
+        raise ValueError(f"the model's text encoder differs from {text_encoder}, so it has to be stored")
+    stored = {
+        name: (tensor.half() if tensor.is_floating_point() else tensor).contiguous()
+        for name, tensor in weights.items()
+        if not name.startswith(TEXT_ENCODER_PREFIX)
+    }
+    if not all(tensor.isfinite().all() for tensor in stored.values()):
+        raise ValueError("the weights do not fit in float16")
+    for path in [*folder.glob("*.py"), *folder.glob("model*.safetensors*")]:
+        path.unlink()
+    save_file(stored, folder / "model.safetensors", {"format": "pt"})
+    for path in folder.glob("*config.json"):
+        settings = json.loads(path.read_text(encoding="utf-8"))
+        settings = {key: value for key, value in settings.items() if key not in ("auto_map", "custom_pipelines")}
+        if path.name == "config.json":
+            settings["external_text_encoder"] = text_encoder
+        path.write_text(json.dumps(settings, indent=2) + "\n", encoding="utf-8")

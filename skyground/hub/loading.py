@@ -1,0 +1,98 @@
+"""From a model's name to a pipeline. Code in a checkpoint is never run: the installed classes read its weights."""
+
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub.utils import HFValidationError
+from safetensors import SafetensorError
+from transformers import PreTrainedConfig
+
+from skyground.hub.conversion import CONVERTIBLE_TYPES, convert
+from skyground.modeling import FRForObjectDetection, FRForVisualGrounding, RSDinoForObjectDetection
+from skyground.processing import (
+    DetectionPipeline,
+    FixedClassPipeline,
+    FRGroundingProcessor,
+    GroundingPipeline,
+    RSDinoProcessor,
+)
+
+DETECTION, GROUNDING = "zero-shot-object-detection", "visual-grounding"
+BUNDLED = {DETECTION: "rs-dino-nano", GROUNDING: "fr-chagavlf-nano"}
+FAMILIES: dict[str, tuple[Any, Any, Any]] = {
+    "RSDinoForObjectDetection": (RSDinoForObjectDetection, RSDinoProcessor, DetectionPipeline),
+    "FRForObjectDetection": (FRForObjectDetection, FRGroundingProcessor, FixedClassPipeline),
+    "FRForVisualGrounding": (FRForVisualGrounding, FRGroundingProcessor, GroundingPipeline),
+}
+HUB_OPTIONS = ("revision", "token", "cache_dir", "local_files_only")
+
+
+def locate_model(name: str | Path) -> str:
+    """A folder or a Hub id, for a bundled name, a folder, a training run's folder or a Hub id."""
+    folder = Path(name).expanduser()
+    bundled = [Path(str(files("skyground.checkpoints"))) / name] if name in BUNDLED.values() else []
+    for candidate in (*bundled, folder, folder / "model"):
+        if (candidate / "config.json").is_file():
+            return str(candidate)
+    if folder.exists() or isinstance(name, Path) or name.count("/") != 1 or name.startswith((".", "/", "~")):
+        choices = ", ".join(BUNDLED.values())
+        raise FileNotFoundError(f"{name}: is not a folder with a config.json, a Hub id, or one of {choices}")
+    return name
+
+
+def read_config(name: str | Path, **hub: Any) -> dict[str, Any]:
+    try:
+        return PreTrainedConfig.get_config_dict(locate_model(name), **hub)[0]
+    except FileNotFoundError:
+        raise
+    except (OSError, HFValidationError) as error:
+        raise OSError(f"{name}: cannot be read as a folder or fetched from the Hub: {error}") from error
+
+
+def load_model(name: str | Path, **options: Any) -> tuple[Any, Any]:
+    """A model and its processor. Grounding DINO is converted. `options` go to `from_pretrained`."""
+    location, hub = locate_model(name), {key: options[key] for key in HUB_OPTIONS if key in options}
+    config = read_config(name, **hub)
+    if config.get("model_type") in CONVERTIBLE_TYPES:
+        return convert(location, **options)
+    architecture = (config.get("architectures") or ["model of unknown type"])[0]
+    if architecture not in FAMILIES:
+        raise ValueError(f"{name}: is a {architecture}, which skyground cannot run")
+    model_class, processor_class, _ = FAMILIES[architecture]
+    try:
+        model, report = model_class.from_pretrained(location, output_loading_info=True, **options)
+    except (SafetensorError, RuntimeError) as error:
+        raise OSError(f"{name}: its weights are damaged or do not fit its config: {error}") from error
+    if report["missing_keys"]:
+        raise ValueError(f"{name}: has no weights for {min(report['missing_keys'])}")
+    return model, processor_class.from_pretrained(location, trust_remote_code=False, **hub)
+
+
+def pipeline(
+    task: str | None = None,
+    model: Any = None,
+    device: Any = None,
+    dtype: Any = None,
+    processor: Any = None,
+    model_kwargs: dict[str, Any] | None = None,
+    **options: Any,
+) -> Any:
+    """As `transformers.pipeline`. `model` is a bundled name, a folder, a Hub id, or a model with its `processor`."""
+    if task not in BUNDLED and (task is not None or model is None):
+        raise ValueError(f"the task must be {' or '.join(BUNDLED)}, not {task!r}")
+    name = BUNDLED[str(task)] if model is None else model
+    if isinstance(name, str | Path):
+        hub = {key: options.pop(key) for key in HUB_OPTIONS if key in options}
+        model, own_processor = load_model(name, **{"dtype": dtype or "auto", **hub, **(model_kwargs or {})})
+        processor = processor or own_processor
+    elif processor is None:
+        raise ValueError("a model object needs its processor too")
+    architecture = type(model).__name__
+    if task not in (None, model.pipeline_task):
+        raise ValueError(
+            f"{name if isinstance(name, str | Path) else architecture}: is for {model.pipeline_task}, not {task}"
+        )
+    return FAMILIES[architecture][2](
+        model=model, processor=processor, task=model.pipeline_task, device=device, **options
+    )

@@ -1,0 +1,168 @@
+"""`skyground.detect` and `skyground.ground`: files, folders and URLs through a pipeline."""
+
+import os
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from skyground.console import notice, progress_bar
+from skyground.data.folders import IMAGE_ENDINGS, files_in
+from skyground.hub.loading import DETECTION, GROUNDING, pipeline
+from skyground.processing import (
+    LowScoreWarning,
+    PixelSource,
+    StretchLimits,
+    check_expressions,
+    check_labels,
+    is_url,
+    named_class,
+    open_image,
+    spoken,
+)
+from skyground.scene.findings import Findings, SceneFindings
+from skyground.scene.writers import NotGeoreferenced, ground_fields
+from skyground.sharing import is_main_process, own_device, own_share, shared_map
+
+Inputs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+OnProgress = Callable[[int, int], None]
+MOST_NAMED = 8
+
+
+def list_inputs(inputs: Inputs) -> list[str]:
+    """Each image once, by the path that was given. A folder stands for the images directly in it."""
+    images: dict[str, str] = {}
+    for name in map(os.fspath, [inputs] if isinstance(inputs, str | os.PathLike) else inputs):
+        found = [name]
+        if not is_url(name) and Path(name).is_dir():
+            found = [os.path.join(name, path.name) for path in files_in(Path(name), IMAGE_ENDINGS)]  # noqa: PTH118
+            if not found:
+                raise FileNotFoundError(f"{name}: has no images ({', '.join(sorted(IMAGE_ENDINGS))})")
+        for image in found:
+            images.setdefault(image if is_url(image) else os.path.realpath(image), image)
+    if not images:
+        raise ValueError("no images were given")
+    if not any(is_url(image) or Path(image).exists() for image in images):
+        raise FileNotFoundError(f"{next(iter(images.values()))}: no such file")
+    return list(images.values())
+
+
+def detect(
+    inputs: Inputs,
+    labels: str | Sequence[str],
+    model: Any = None,
+    threshold: float | None = None,
+    *,
+    scale: float | None = None,
+    bands: Sequence[int] | None = None,
+    stretch: str | None = None,
+    device: Any = None,
+    require_georeference: bool = False,
+) -> Findings:
+    """Find every object with one of the labels. `model` is a name, a folder, a Hub id or a pipeline."""
+    images, labels = list_inputs(inputs), check_labels(labels)
+    detector = _as_pipeline(DETECTION, model, device)
+    known = detector.model.config.trained_labels or {}
+    wordings = {wording for options in known.values() for wording in options}
+    untrained = [label for label in labels if re.sub(r"^(an?|the|all) ", "", spoken(label)) not in wordings]
+    _note_untrained(untrained, known, "not trained on")
+
+    def find(source: PixelSource, on_progress: OnProgress) -> list[dict[str, Any]]:
+        return detector(source, labels, threshold=threshold, scale=scale, on_progress=on_progress)
+
+    return _search(
+        images, find, Findings([], labels, reading={"bands": bands, "stretch": stretch}), require_georeference
+    )
+
+
+def ground(
+    inputs: Inputs,
+    text: str | Sequence[str],
+    model: Any = None,
+    top_k: int = 1,
+    *,
+    heat_maps: bool = False,
+    bands: Sequence[int] | None = None,
+    stretch: str | None = None,
+    device: Any = None,
+    require_georeference: bool = False,
+) -> Findings:
+    """Find the best box, or the `top_k` best, for each sentence in each image."""
+    images, texts = list_inputs(inputs), check_expressions(text)
+    grounder = _as_pipeline(GROUNDING, model, device)
+    known = grounder.model.config.trained_labels or {}
+    _note_untrained([text for text in texts if not named_class(text, known)], known, "no trained class is named in")
+
+    def find(source: PixelSource, _: OnProgress) -> list[dict[str, Any]]:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", LowScoreWarning)
+            answers = grounder(source, texts, top_k=top_k, heat_maps=heat_maps)
+        source.notes += [str(warning.message) for warning in caught]
+        return [row for rows in answers for row in rows]
+
+    findings = Findings([], texts, "text", reading={"bands": bands, "stretch": stretch})
+    return _search(images, find, findings, require_georeference)
+
+
+def _as_pipeline(task: str, model: Any, device: Any) -> Any:
+    return model if getattr(model, "task", None) == task else pipeline(task, model, device or own_device())
+
+
+def _note_untrained(texts: Sequence[str], known: dict[str, list[str]], problem: str) -> None:
+    if known and texts and is_main_process():
+        more = f" and {len(texts) - MOST_NAMED:,} more" if len(texts) > MOST_NAMED else ""
+        named = ", ".join(repr(text) for text in texts[:MOST_NAMED])
+        notice(f"{problem} {named}{more}, so do not trust the result. This model knows: {', '.join(known)}.")
+
+
+def _search(
+    images: list[str],
+    find: Callable[[PixelSource, OnProgress], list[dict[str, Any]]],
+    findings: Findings,
+    require_georeference: bool,
+) -> Findings:
+    """One bad file costs no other its results. If every file fails, the first error is raised."""
+    if (stretch := findings.reading["stretch"]) is not None:
+        StretchLimits.parse(stretch)
+    with progress_bar(is_main_process(), transient=True) as bar:
+        files, tiles = (
+            bar.add_task("images", total=len(own_share(images)), visible=len(images) > 1),
+            bar.add_task("tiles"),
+        )
+
+        def search_one(image: str) -> SceneFindings | Exception:
+            try:
+                with open_image(image, **findings.reading) as source:
+                    if require_georeference and source.georeference is None:
+                        raise NotGeoreferenced(image)
+                    bar.reset(tiles, total=1)
+                    rows = find(source, lambda done, known: bar.update(tiles, completed=done, total=known))
+            except (OSError, ValueError) as error:
+                return (OSError if isinstance(error, OSError) else ValueError)(str(error))  # these cross processes
+            finally:
+                bar.advance(files)
+            for note in source.notes:
+                notice(f"{image}: {note}")
+            return _scene_findings(image, rows, source)
+
+        outcomes = shared_map(search_one, images)
+    errors = {image: outcome for image, outcome in zip(images, outcomes, strict=True) if isinstance(outcome, Exception)}
+    findings.scenes = [outcome for outcome in outcomes if isinstance(outcome, SceneFindings)]
+    findings.failures = {image: str(error) for image, error in errors.items()}
+    for message in list(dict.fromkeys(findings.failures.values()))[0 if findings.scenes else 1 :]:
+        if is_main_process():
+            notice(f"error: {message}")
+    if not findings.scenes:
+        raise errors[images[0]]
+    return findings
+
+
+def _scene_findings(image: str, rows: list[dict[str, Any]], source: PixelSource) -> SceneFindings:
+    heat_maps = [row for row in rows if "feature_maps" in row]
+    rows = [
+        {"image": image, **{key: row[key] for key in ("text", "label", "score", "box") if key in row}} for row in rows
+    ]
+    if source.georeference is not None:
+        rows = [{**row, **fields} for row, fields in zip(rows, ground_fields(rows, source.georeference), strict=True)]
+    return SceneFindings(image, rows, source.georeference, heat_maps)
