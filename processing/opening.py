@@ -15,10 +15,11 @@ from .pixels import ArraySource, PixelSource, viewed_array
 from .rasters import RasterSource, is_url
 from .stretch import StretchLimits
 
-PHOTO_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF")
+PHOTO_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF")
 PHOTO_ENDINGS = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif")
 WORLD_FILE_ENDINGS = (".wld", ".jgw", ".jpgw", ".jpegw", ".pgw", ".pngw", ".bpw", ".gfw")
 MAX_PIXELS_IN_MEMORY = 1 << 25
+GEO_KEYS_TAG = 34735
 
 
 def open_image(
@@ -53,7 +54,8 @@ def image_size(path: Path) -> tuple[int, int]:
     """Width and height as `open_image` gives them, without decoding a photo."""
     if photo := _open_photo(path):
         with photo:
-            return (photo.height, photo.width) if _orientation(photo) > 4 else photo.size
+            is_turned = _orientation(photo) > 4 and photo.format != "TIFF"  # Pillow turns a TIFF's size itself
+            return (photo.height, photo.width) if is_turned else photo.size
     with RasterSource(str(path), path) as source:
         return source.width, source.height
 
@@ -71,16 +73,18 @@ def _open_photo(path: Path) -> Image.Image | None:
     if any(sidecar.exists() for sidecar in [*sidecars, Path(f"{path}.aux.xml")]):
         return None
     try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+        with warnings.catch_warnings(action="ignore"):
             photo = Image.open(path, formats=PHOTO_FORMATS)
-    except (Image.UnidentifiedImageError, Image.DecompressionBombError):
+    except (Image.UnidentifiedImageError, Image.DecompressionBombError, ValueError):
         return None
     is_deep = any(";16B" in str(tile.args) for tile in photo.tile)
-    if is_deep or (photo.width * photo.height > MAX_PIXELS_IN_MEMORY and _orientation(photo) == 1):
+    needs_windows = photo.format == "TIFF" or photo.width * photo.height > MAX_PIXELS_IN_MEMORY
+    if is_deep or (needs_windows and _orientation(photo) == 1):
         photo.close()
         return None
     return photo
 
 
 def _orientation(photo: Image.Image) -> int:
-    return photo.getexif().get(ExifTags.Base.Orientation, 1) if "exif" in photo.info else 1
+    tags = photo.getexif() if "exif" in photo.info or photo.format == "TIFF" else Image.Exif()
+    return 1 if GEO_KEYS_TAG in tags else tags.get(ExifTags.Base.Orientation, 1)

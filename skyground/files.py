@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+SCRATCH_PREFIX = ".skyground-writing-"
+
 
 def check_output(path: Path, inputs: Iterable[str | Path] = ()) -> None:
     """Refuse an output file before any work is spent on it."""
@@ -35,9 +37,15 @@ def replacing(path: Path) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
+def remove_leftovers(folder: Path) -> None:
+    """What a killed process was writing, in a folder that no other process writes to."""
+    for scratch in folder.glob(f"{SCRATCH_PREFIX}*"):
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
 def _scratch_beside(path: Path) -> Path:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        return Path(tempfile.mkdtemp(prefix=".writing-", dir=path.parent))
+        return Path(tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=path.parent))
     except OSError as error:
         raise OSError(f"{path}: cannot be written: {error.strerror}") from error

@@ -46,14 +46,12 @@ def push(name: str, repo_id: str, public: bool = False) -> str:
         export(name, Path(scratch) / "model")
         api = HfApi()
         try:
-            repository = api.create_repo(repo_id, private=not public, exist_ok=True)
-            if not public and not api.model_info(repository.repo_id).private:
-                raise ValueError(f"{repo_id}: exists and is public; pass --public to upload to it")
-            return api.upload_folder(repo_id=repository.repo_id, folder_path=Path(scratch) / "model").commit_url
-        except ValueError:
-            raise
+            repo_id = api.create_repo(repo_id, private=not public, exist_ok=True).repo_id
+            if public or api.model_info(repo_id).private:
+                return api.upload_folder(repo_id=repo_id, folder_path=Path(scratch) / "model").commit_url
         except Exception as error:  # the HTTP client's errors share no base with OSError
             raise OSError(f"{repo_id}: the upload failed, and {name} is unchanged: {error}") from error
+    raise ValueError(f"{repo_id}: exists and is public; pass --public to upload to it")
 
 
 def _compact(model: Any, folder: Path, text_encoder: str) -> None:

@@ -4,6 +4,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import torch
 from huggingface_hub.utils import HFValidationError
 from safetensors import SafetensorError
 from transformers import PreTrainedConfig
@@ -69,6 +70,13 @@ def load_model(name: str | Path, **options: Any) -> tuple[Any, Any]:
     return model, processor_class.from_pretrained(location, trust_remote_code=False, **hub)
 
 
+def _check_device(device: str) -> None:
+    try:
+        torch.empty(0, device=device)
+    except (RuntimeError, AssertionError) as error:
+        raise ValueError(f"the device {device!r} is not available; try cpu or cuda") from error
+
+
 def pipeline(
     task: str | None = None,
     model: Any = None,
@@ -81,6 +89,8 @@ def pipeline(
     """As `transformers.pipeline`. `model` is a bundled name, a folder, a Hub id, or a model with its `processor`."""
     if task not in BUNDLED and (task is not None or model is None):
         raise ValueError(f"the task must be {' or '.join(BUNDLED)}, not {task!r}")
+    if isinstance(device, str):
+        _check_device(device)
     name = BUNDLED[str(task)] if model is None else model
     if isinstance(name, str | Path):
         hub = {key: options.pop(key) for key in HUB_OPTIONS if key in options}

@@ -45,8 +45,13 @@ class Batches(torch.utils.data.Dataset[dict[str, Any]]):
     ) -> None:
         self.recipe, self.processor, self.rank = recipe, processor, rank
         cache = SceneCache(recipe.cache_megabytes // max(workers, 1))
-        self.croppers = [Cropper(data, recipe.augmentation, cache) for data in sets]
-        weights = np.array([source.weight for source in recipe.sources.values()])
+        sources = list(recipe.sources.values())
+        self.croppers = [
+            Cropper(data, recipe.augmentation, cache, source.tile_size)
+            for data, source in zip(sets, sources, strict=True)
+        ]
+        self.sample_counts = np.array([cropper.totals[-1] for cropper in self.croppers])
+        weights = np.array([source.weight for source in sources]) * (self.sample_counts if recipe.weigh_by_size else 1)
         self.shares = weights / weights.sum()
         self.wordings = class_wordings(all_classes(sets))
         self.taken = {wording for name in self.wordings for wording in wordings(name)}
@@ -161,8 +166,7 @@ def written_expressions(
     cropper: Cropper, count: int, rng: np.random.Generator
 ) -> tuple[Crop, list[tuple[str, list[int]]]]:
     """An image of a grounding set, and up to `count` of its expressions, each with its box's row."""
-    while not (row := cropper.rows[int(rng.integers(len(cropper.rows)))])["texts"]:
-        pass
+    row = cropper.rows[cropper.draw_row(rng)]
     return cropper.whole(row), [(row["texts"][index], [index]) for index in rng.permutation(len(row["texts"]))[:count]]
 
 

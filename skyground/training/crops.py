@@ -2,13 +2,14 @@
 
 import math
 from collections import OrderedDict, defaultdict
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageFilter
 
 from skyground.data.builder import LabelledSet
-from skyground.processing import PixelSource, open_image
+from skyground.processing import PixelSource, image_size, open_image
 from skyground.training.recipe import Augmentation
 
 FILL = (124, 116, 104)  # zero after normalisation
@@ -44,9 +45,12 @@ class SceneCache:
 class Cropper:
     """Draws training images from one dataset. All chance comes from the generator that is passed in."""
 
-    def __init__(self, data: LabelledSet, settings: Augmentation, cache: SceneCache) -> None:
+    def __init__(
+        self, data: LabelledSet, settings: Augmentation, cache: SceneCache, tile_size: int | None = None
+    ) -> None:
         self.rows, self.classes, self.settings, self.cache = data.rows, data.classes, settings, cache
-        self.has_texts = data.has_texts
+        self.has_texts, self.tile_size = data.has_texts, tile_size
+        self.totals = np.cumsum([self._samples_in(row) for row in data.rows])  # running, for even draws
         counts: dict[str, dict[int, int]] = defaultdict(lambda: defaultdict(int))
         self.empty_rows = []
         for index, labels in enumerate(data.rows["labels"]):
@@ -59,6 +63,15 @@ class Cropper:
             label: (np.array(list(rows)), _root_shares(list(rows.values()))) for label, rows in counts.items()
         }
         self.class_shares = _root_shares([sum(rows.values()) for rows in counts.values()])
+
+    def _samples_in(self, row: dict[str, Any]) -> int:
+        """How many draws of an epoch fall on an image."""
+        if self.has_texts:
+            return math.ceil(len(row["texts"]) / self.settings.expressions)
+        return len(half_overlapping_tiles(image_size(Path(row["image"])), self.tile_size)) if self.tile_size else 1
+
+    def draw_row(self, rng: np.random.Generator) -> int:
+        return int(np.searchsorted(self.totals, rng.integers(self.totals[-1]), "right"))
 
     def draw(self, rng: np.random.Generator) -> Crop:
         side = self.settings.crop_size
@@ -98,7 +111,7 @@ class Cropper:
     def _choose(self, rng: np.random.Generator) -> tuple[int, str | None]:
         """A row, and the class of the object to crop around; None for a crop from anywhere."""
         if self.settings.whole_images or not self.rows_by_class:
-            return int(rng.integers(len(self.rows))), None
+            return self.draw_row(rng), None
         if rng.random() < self.settings.background:
             from_empty = self.empty_rows and rng.random() < 0.5
             return int(rng.choice(self.empty_rows) if from_empty else rng.integers(len(self.rows))), None
@@ -123,8 +136,10 @@ class Cropper:
             origin = box[:2] - rng.uniform(-0.05, 1.05, 2) * (size / scale - sides)
         scales = np.array([scale, scale])
         if self.settings.whole_images:
-            scales = size / (extent * rng.uniform(self.settings.coverage, 1, 2))
-            origin = rng.random(2) * (extent - size / scales)
+            tiles = half_overlapping_tiles((scene.width, scene.height), self.tile_size)
+            corner, far_corner = np.reshape(tiles[rng.integers(len(tiles))], (2, 2))
+            scales = size / ((far_corner - corner) * rng.uniform(self.settings.coverage, 1, 2))
+            origin = corner + rng.random(2) * (far_corner - corner - size / scales)
         filled = np.clip(np.round(extent * scales), 1, size).astype(int)
         origin = np.clip(origin, 0, np.maximum(extent - filled / scales, 0))
         image = Image.new("RGB", (int(size[0]), int(size[1])), FILL)
@@ -136,6 +151,13 @@ class Cropper:
         sides = visible[:, 2:] - visible[:, :2]
         kept = (sides.prod(1) >= MIN_VISIBLE * (boxes[:, 2:] - boxes[:, :2]).prod(1)) & (sides.min(1) >= 2)
         return Crop(image, visible[kept], [name for name, keep in zip(row["labels"], kept, strict=True) if keep])
+
+
+def half_overlapping_tiles(size: tuple[int, int], tile_size: int | None) -> list[tuple[int, int, int, int]]:
+    """The RS-DINO paper's crops of a large scene. Without a tile size, the whole image."""
+    side = tile_size or max(size)
+    lefts, tops = ([*range(0, extent - side, max(side // 2, 1)), max(extent - side, 0)] for extent in size)
+    return [(left, top, min(left + side, size[0]), min(top + side, size[1])) for top in tops for left in lefts]
 
 
 def recolour(image: Image.Image, settings: Augmentation, rng: np.random.Generator) -> Image.Image:

@@ -16,7 +16,7 @@ from accelerate.utils import send_to_device
 from skyground.console import console, notice, progress_bar
 from skyground.data.builder import LabelledSet
 from skyground.data.expressions import describe
-from skyground.files import check_output
+from skyground.files import check_output, remove_leftovers
 from skyground.hub.export import push
 from skyground.sharing import is_shared
 from skyground.training.batches import BATCHES, all_classes
@@ -43,7 +43,9 @@ class Trainer:
             sets, self.validation = self._load_data()
             torch.manual_seed(recipe.seed)
             self.model, self.processor = start_model(recipe, all_classes(sets))
-        check_output(self.state_file)
+        if accelerator.is_main_process:
+            check_output(self.state_file)
+            remove_leftovers(self.folder)
         on_cpu = accelerator.device.type == "cpu"
         spare_cores = min((os.cpu_count() or 1) // accelerator.num_processes - 1, MOST_WORKERS)
         self.workers = recipe.workers if recipe.workers is not None else 0 if on_cpu else max(spare_cores, 0)
@@ -51,7 +53,7 @@ class Trainer:
             recipe, sets, self.processor, accelerator.process_index, self.workers
         )
         self.model.config.trained_labels = {**(self.model.config.trained_labels or {}), **self.batches.wordings}
-        self.steps = self._count_steps(sets)
+        self.steps = self._count_steps()
 
         if self.settings.gradient_checkpointing:
             self.model.gradient_checkpointing_enable({"use_reentrant": False})
@@ -100,17 +102,11 @@ class Trainer:
             validation = describe(validation, recipe.augmentation.expressions, recipe.seed)
         return sets, validation
 
-    def _count_steps(self, sets: list[LabelledSet]) -> int:
+    def _count_steps(self) -> int:
         if self.settings.epochs is None:
             return self.settings.steps
-        samples = sum(
-            sum(map(len, data.rows["texts"]))
-            if data.has_texts and self.recipe.augmentation.expressions == 1
-            else len(data.rows)
-            for data in sets
-        )
         per_step = self.settings.batch_size * self.settings.accumulation * self.accelerator.num_processes
-        return math.ceil(self.settings.epochs * samples / per_step)
+        return math.ceil(self.settings.epochs * self.batches.sample_counts.sum() / per_step)
 
     def _fraction_done(self) -> float:
         return max(self.progress.step / self.steps, self.progress.seconds / 60 / (self.settings.minutes or math.inf))

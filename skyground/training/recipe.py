@@ -1,4 +1,4 @@
-"""Training recipes: YAML files that build on each other, with `key=value` overrides. docs/training.md lists the keys."""
+"""Training recipes: YAML files that build on each other, with `key=value` overrides."""
 
 import difflib
 from collections.abc import Iterable, Sequence
@@ -51,6 +51,7 @@ class Source(Section):
     split: str = "train"
     weight: PositiveFloat = 1.0
     fraction: Annotated[float, Field(gt=0, le=1)] = 1.0
+    tile_size: PositiveInt | None = None
     exclude: list[str] = []
     rename: dict[str, str] = {}
     classes: list[str] | None = None
@@ -125,6 +126,7 @@ class Recipe(Section):
     start: Start = Start()
     model: dict[str, Any] = {}
     sources: Annotated[dict[str, Source], Field(min_length=1)]
+    weigh_by_size: bool = False
     validation: Source | None = None
     augmentation: Augmentation = Augmentation()
     optimization: Optimization = Optimization()

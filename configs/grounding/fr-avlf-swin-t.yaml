@@ -1,0 +1,3 @@
+# Table 4.
+base: base.yaml
+output_dir: runs/grounding/fr-avlf-swin-t

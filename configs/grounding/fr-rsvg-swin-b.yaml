@@ -1,0 +1,4 @@
+# Table 3.
+base: fr-rsvg-swin-t.yaml
+output_dir: runs/grounding/fr-rsvg-swin-b
+start: {backbone: microsoft/swin-base-patch4-window7-224-in22k}

@@ -1,0 +1,4 @@
+# Table 7.
+base: finetune-dior.yaml
+output_dir: runs/rs-dino/finetune-dior-quarter
+sources: {dior: {fraction: 0.25}}

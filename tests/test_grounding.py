@@ -1,0 +1,191 @@
+import numpy as np
+import pytest
+import torch
+import transformers
+from helpers import VOCABULARY, corners, noise, shaken, tiny_fr, two_object_scene
+from torchvision.ops import box_convert
+
+import skyground
+from skyground.processing import LowScoreWarning, iou
+from skyground.training.starting import transfer
+
+CONVOLUTIONAL = {"backbone_config": None, "timm_backbone": "test_resnet"}
+VARIANTS = {
+    "rsvg": {"fusion": "concatenation", "chag": False, "feature_strides": (32,)},
+    "avlf": {"fusion": "concatenation", "chag": False},
+    "avlf with chag": {"fusion": "concatenation"},
+    "multi-level": {"chag": False},
+    "chagavlf": {},
+    "nano": {"rank_by_sentence": True},
+}
+ONE_BOX = {"boxes": torch.tensor([[0.4, 0.5, 0.4, 0.3]])}
+SMALL = {
+    "vocab_size": len(VOCABULARY),
+    "hidden_size": 16,
+    "num_hidden_layers": 5,
+    "num_attention_heads": 2,
+    "intermediate_size": 32,
+}
+TEXT_ENCODERS = {
+    "bert": transformers.BertConfig(**SMALL),
+    "roberta": transformers.RobertaConfig(**SMALL, pad_token_id=0),
+    "qwen2": transformers.Qwen2Config(**SMALL, num_key_value_heads=1),
+}
+
+
+def fractions(boxes):
+    return box_convert(torch.tensor(boxes).float() / 64, "xyxy", "cxcywh")
+
+
+def fit(model, inputs, labels, steps):
+    optimizer = torch.optim.AdamW(
+        [value for value in model.train().parameters() if value.requires_grad], 5e-3, fused=True
+    )
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
+    for _ in range(steps):
+        optimizer.zero_grad()
+        model(**inputs, labels=labels).loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 5.0)
+        optimizer.step()
+        schedule.step()
+
+
+@pytest.fixture(scope="module")
+def twins():
+    return [two_object_scene(["storage tank"] * 2, seed) for seed in range(3)]
+
+
+@pytest.fixture(scope="module")
+def pretrained_detector(twins):
+    model, processor = tiny_fr(skyground.FRForObjectDetection, **CONVOLUTIONAL, classes=["ship", "storage tank"])
+    labels = [{"class_labels": torch.tensor([1, 1]), "boxes": fractions(scene.boxes)} for scene in twins]
+    fit(model, processor([scene.image for scene in twins]), labels, 80)
+    return model, processor
+
+
+def test_the_detector_finds_both_objects(pretrained_detector, twins):
+    model, processor = pretrained_detector
+    found = skyground.pipeline(model=model, processor=processor)(twins[0].image, ["Storage-Tank", "ship"], top_k=2)
+    assert [item["label"] for item in found] == ["Storage-Tank"] * 2
+    assert iou(corners(found)[:, None], twins[0].boxes[None]).max(0).min() > 0.5
+
+
+@pytest.mark.parametrize(
+    ("variant", "pre"), [("rsvg", False), ("avlf", False), ("avlf", True), ("chagavlf", True), ("nano", True)]
+)
+def test_each_variant_tells_two_like_objects_apart_by_the_words(variant, pre, twins, pretrained_detector):
+    model, processor = tiny_fr(
+        **CONVOLUTIONAL, **VARIANTS[variant], freeze="pyramid" if pre else "nothing", threshold=0.0
+    )
+    if pre:
+        transfer(pretrained_detector[0], model)
+    texts, answers = ["the tank on the left", "the tank on the right"], np.concatenate([scene.boxes for scene in twins])
+    inputs = processor([scene.image for scene in twins], [texts] * len(twins))
+    fit(model, inputs, [{"boxes": box[None]} for box in fractions(answers)], 100)
+    ground = skyground.pipeline(model=model, processor=processor)
+    found = np.concatenate([corners(ground(scene.image, texts)) for scene in twins])
+    assert iou(found, answers).min() > 0.5
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_every_parameter_but_the_text_encoders_gets_a_gradient(variant):
+    model, processor = tiny_fr(**VARIANTS[variant])
+    inputs = processor([noise(64, 64), noise(64, 64, 1)], [["the ship", "a tank on the left"], ["the airplane"]])
+    shaken(model).train()(**inputs, labels=[ONE_BOX, {"boxes": torch.zeros(0, 4)}, ONE_BOX]).loss.backward()
+    missing = {name for name, value in model.named_parameters() if value.grad is None}
+    assert missing == {name for name, _ in model.named_parameters() if name.startswith("text_encoder.network.")}
+    assert all(value.grad.isfinite().all() for value in model.parameters() if value.grad is not None)
+
+
+@pytest.mark.parametrize("freeze", ["pyramid", "heads"])
+def test_frozen_parts_stay_bit_identical(freeze, pretrained_detector):
+    model, processor = tiny_fr(**CONVOLUTIONAL, freeze=freeze)
+    transfer(pretrained_detector[0], model)
+    before = {name: value.clone() for name, value in model.state_dict().items()}
+    fit(model, processor(noise(64, 64), ["the ship", "a tank"]), [ONE_BOX] * 2, 2)
+    moved = {name.split(".")[0] for name, value in model.state_dict().items() if not value.equal(before[name])}
+    trained = {"fusion", "text_attention", "objectness_attention", "text_encoder"}
+    assert moved == trained | ({"rpn", "roi_heads"} if freeze == "pyramid" else set())
+    assert all(
+        value.equal(before[f"text_encoder.network.{name}"])
+        for name, value in model.text_encoder.network.state_dict().items()
+    )
+    torch.testing.assert_close(
+        model.image_encoder.state_dict(), pretrained_detector[0].image_encoder.state_dict(), atol=0, rtol=0
+    )
+
+
+def assert_independent_of_batch_and_padding(model, processor):
+    text, long_text = "the ship on the left", "the small vehicle on the right , a tank " * 4
+    with torch.no_grad():
+        alone = model(**processor(noise(50, 80), text))
+        for side in ("left", "right"):
+            processor.tokenizer.padding_side = side
+            batched = model(**processor([noise(64, 64, 1), noise(50, 80)], [["a tank"], [long_text, text]]))
+            torch.testing.assert_close(batched.pred_boxes[2, :3], alone.pred_boxes[0, :3], atol=1e-4, rtol=0)
+            torch.testing.assert_close(batched.scores[2, :3], alone.scores[0, :3], atol=1e-4, rtol=0)
+    assert not torch.allclose(batched.scores[1, :3], batched.scores[2, :3], atol=1e-4)
+
+
+@pytest.mark.parametrize("encoder", TEXT_ENCODERS)
+def test_a_result_depends_on_neither_batch_mates_nor_padding(encoder):
+    model, processor = tiny_fr(text_config=TEXT_ENCODERS[encoder], rank_by_sentence=True)
+    assert model.text_encoder.is_causal == (encoder == "qwen2")
+    assert_independent_of_batch_and_padding(shaken(model), processor)
+
+
+def test_a_real_causal_model_works_with_padding_on_either_side():
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    config, tokenizer = transformers.AutoConfig.from_pretrained(name), transformers.AutoTokenizer.from_pretrained(name)
+    model, processor = tiny_fr(text_config=config, tokenizer=tokenizer)
+    shaken(model.float().fusion)
+    model.load_text_encoder(name)
+    assert_independent_of_batch_and_padding(model, processor)
+
+
+def test_a_sentence_longer_than_the_rows_is_still_read_to_its_end():
+    model, processor = tiny_fr(text_config=TEXT_ENCODERS["qwen2"])
+    tokens = processor(text=["the ship , " * 20 + side for side in ("left", "right")])
+    rows = model.text_encoder(tokens["input_ids"], tokens["attention_mask"]).rows
+    assert not torch.allclose(rows[0, 0], rows[1, 0], atol=1e-4)
+
+
+def test_many_expressions_share_one_backbone_pass_and_keep_their_commas(grounder):
+    texts, passes = [f"the boat, number {number}, on the left" for number in range(9)], []
+    with grounder.model.image_encoder.register_forward_hook(lambda *_: passes.append(1)):
+        answers = grounder(noise(90, 70), text=texts)
+    assert len(passes) == 1
+    assert [(answer["text"], answer["label"]) for answer in answers] == [(text, "ship") for text in texts]
+    single = grounder(noise(90, 70), text=texts[5])
+    assert set(single) == {"score", "text", "label", "box"}
+    np.testing.assert_allclose(corners([single]), corners(answers[5:6]), atol=0.01)
+
+
+def test_boxes_are_in_the_images_own_pixels(grounder):
+    square, wide = (
+        corners(grounder(np.full((*shape, 3), 90, np.uint8), "the ship", top_k=3)) for shape in ((64, 64), (32, 640))
+    )
+    assert len(square) == 3
+    np.testing.assert_allclose(wide, square * [10, 0.5, 10, 0.5], atol=0.01)
+
+
+def test_a_low_score_is_flagged(grounder):
+    with pytest.warns(LowScoreWarning, match="too low to trust"):
+        assert grounder(noise(64, 64), "the ship", threshold=1.0)["score"] < 1
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [(None, "no text"), ([], "no text"), (" ", "blank"), ("x" * 2001, "limit"), ("x " * 600, "602 tokens")],
+)
+def test_bad_text_is_a_clear_error(grounder, text, message):
+    with pytest.raises(ValueError, match=message):
+        grounder(noise(64, 64), text)
+
+
+def test_saving_and_loading_keeps_the_outputs(tmp_path):
+    model, processor = tiny_fr(**CONVOLUTIONAL, rank_by_sentence=True)
+    inputs = processor(noise(64, 64), ["the ship", "a tank"])
+    shaken(model).train()(**inputs)  # moves the normalisation statistics too
+    model.eval().save_pretrained(tmp_path)
+    torch.testing.assert_close(dict(transformers.AutoModel.from_pretrained(tmp_path)(**inputs)), dict(model(**inputs)))

@@ -1,0 +1,178 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import rasterio
+import rasterio.shutil
+from helpers import REAL_DATA, corners, needs_real_data, noise, write_raster
+from PIL import Image, ImageOps
+from rasterio.transform import from_origin
+
+from skyground.processing import image_size, open_image, pixels
+from skyground.processing.scanning import choose_scale
+
+PIXELS = noise(90, 120)
+
+
+def read(path, **options):
+    with open_image(path, **options) as source:
+        return np.asarray(source.read((0, 0, source.width, source.height)))
+
+
+def test_eight_bit_rasters_are_left_alone_in_every_format(tmp_path):
+    dim = PIXELS // 4
+    tiff = write_raster(tmp_path / "a.tif", dim)
+    rasterio.shutil.copy(tiff, tmp_path / "a.vrt", driver="VRT")
+    rasterio.shutil.copy(tiff, tmp_path / "a.jp2", driver="JP2OpenJPEG", reversible=True, quality=100)
+    rasterio.shutil.copy(tiff, tmp_path / "with sidecar.png", driver="PNG")
+    for name in ("a.tif", "a.vrt", "a.jp2", "with sidecar.png"):
+        np.testing.assert_array_equal(read(tmp_path / name), dim)
+        assert open_image(tmp_path / name).georeference.resolution(120, 90) == pytest.approx(0.5, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "gain", "driver"), [("uint16", 8, "GTiff"), ("float32", 1e-3, "GTiff"), ("uint16", 8, "PNG")]
+)
+@pytest.mark.parametrize("count", [1, 3])
+def test_deep_values_get_one_stretch_for_the_whole_scene(dtype, gain, driver, count, tmp_path):
+    path = write_raster(tmp_path / f"a.{driver[-3:]}", (PIXELS[..., :count] * float(gain)).astype(dtype), driver=driver)
+    Path(f"{path}.aux.xml").unlink(missing_ok=True)
+    whole = read(path)
+    assert np.abs(whole.astype(int) - PIXELS[..., :count]).max() <= 2
+    np.testing.assert_array_equal(open_image(path).read((30, 20, 40, 25)), whole[20:25, 30:40])
+
+
+def test_the_stretch_keeps_detail_in_rare_bright_objects_and_ignores_nodata(tmp_path):
+    sea = np.random.default_rng(0).normal(200, 5, (600, 600))
+    sea[300:304, 300:330] = np.linspace(700, 1800, 30)
+    sea[:, :200] = 65535
+    found = read(write_raster(tmp_path / "sea.tif", sea.astype("uint16"), nodata=65535))
+    assert len(np.unique(found[300, 300:330, 0])) > 20
+    assert 60 < np.median(found[:, 200:, 0]) < 130
+    assert not found[:, :200, 3].any() and found[:, 200:, 3].all()
+
+
+def test_a_chosen_stretch_is_linear(tmp_path):
+    path = write_raster(tmp_path / "a.tif", np.array([[0, 100, 600, 1100, 2000]], "uint16"))
+    assert read(path, stretch="100, 1100")[0, :, 0].tolist() == [0, 0, 128, 255, 255]
+    assert read(path, stretch="25%,75%")[0, :, 0].tolist() == [0, 0, 128, 255, 255]
+    with pytest.raises(ValueError, match="rising"):
+        read(path, stretch="98,2")
+
+
+def test_bands_follow_the_colour_tags_or_the_user(tmp_path):
+    stack = np.dstack([noise(90, 120, 1)[..., :2], PIXELS[..., ::-1]])
+    tagged = write_raster(tmp_path / "a.tif", stack, colours=["undefined", "undefined", "blue", "green", "red"])
+    plain = write_raster(tmp_path / "b.tif", stack, photometric="minisblack")
+    np.testing.assert_array_equal(read(tagged), PIXELS)
+    np.testing.assert_array_equal(read(plain), stack[..., :3])
+    np.testing.assert_array_equal(read(plain, bands=[5, 4, 3]), PIXELS)
+    assert "bands 1, 2, 3 of 5" in open_image(plain).notes
+    with pytest.raises(ValueError, match="numbered 1 to 5"):
+        read(plain, bands=[6, 1, 2])
+
+
+@pytest.mark.parametrize("kind", ["nodata", "alpha", "mask", "nan", "png"])
+def test_missing_data_gets_no_tiles_and_no_boxes(kind, detector, tmp_path):
+    image, valid, path = noise(100, 500), np.broadcast_to(np.arange(500) < 100, (100, 500)), tmp_path / "a.tif"
+    rgba = np.dstack([image, valid * np.uint8(90)])
+    if kind == "png":
+        Image.fromarray(rgba).save(path := tmp_path / "a.png")
+    else:
+        arguments = {
+            "nodata": {"pixels": image * valid[..., None], "nodata": 0},
+            "alpha": {"pixels": rgba},
+            "mask": {"pixels": image, "mask": valid},
+            "nan": {"pixels": np.where(valid[..., None], image, np.nan).astype("float32")},
+        }
+        write_raster(path, **arguments[kind])
+    np.testing.assert_array_equal(read(path)[..., 3] > 0, valid)
+    passes = []
+    with detector.model.image_encoder.register_forward_hook(lambda *_: passes.append(1)):
+        boxes = corners(detector(path, "ship", threshold=0))
+    assert len(passes) == 2 + 1 + 1  # two of five tiles, and one in each reduced view
+    assert len(boxes) and (boxes[:, 0] < 100).all()
+
+
+@pytest.mark.parametrize(
+    ("mode", "name"),
+    [("P", "a.png"), ("P", "a.tif"), ("CMYK", "a.jpg"), ("CMYK", "a.tif"), ("L", "a.tif"), ("1", "a.tif")],
+)
+def test_colour_modes_look_as_in_a_viewer(mode, name, tmp_path):
+    Image.fromarray(PIXELS).convert(mode).save(tmp_path / name)
+    np.testing.assert_allclose(read(tmp_path / name), Image.open(tmp_path / name).convert("RGB"), atol=1)
+
+
+@pytest.mark.parametrize("name", ["a.JPG", "a.tif"])
+def test_exif_rotation_is_applied(name, tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(PIXELS).save(tmp_path / name, exif=exif)
+    np.testing.assert_array_equal(read(tmp_path / name), ImageOps.exif_transpose(Image.open(tmp_path / name)))
+    assert image_size(tmp_path / name) == (90, 120)
+
+
+@pytest.mark.parametrize("driver", ["GTiff", "JPEG", "PNG", "JP2OpenJPEG"])
+@pytest.mark.parametrize("with_sidecar", [True, False])
+def test_a_truncated_file_is_an_error_that_names_it(driver, with_sidecar, tmp_path):
+    path = tmp_path / "cut.img"
+    rasterio.shutil.copy(write_raster(tmp_path / "whole.tif", noise(300, 300)), path, driver=driver)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    if not with_sidecar:
+        Path(f"{path}.aux.xml").unlink(missing_ok=True)
+    with pytest.raises(OSError, match=r"cut\.img.*truncated"):
+        read(path)
+
+
+def test_too_many_pixels_are_refused_before_any_is_read(tmp_path):
+    band = '<VRTRasterBand dataType="UInt16" band="1"/>'
+    (tmp_path / "huge.vrt").write_text(f'<VRTDataset rasterXSize="900000" rasterYSize="900000">{band}</VRTDataset>')
+    with pytest.raises(ValueError, match="limit"):
+        open_image(tmp_path / "huge.vrt")
+
+
+def test_resizing_in_strips_equals_resizing_at_once(monkeypatch):
+    monkeypatch.setattr(pixels, "PIXELS_AT_ONCE", 1500)
+    area = (10.5, 3.25, 110.0, 90.0)
+    for size in ((31, 23), (250, 200)):
+        expected = Image.fromarray(PIXELS).resize(size, Image.Resampling.BILINEAR, area)
+        np.testing.assert_allclose(np.asarray(open_image(PIXELS).read_resized(area, size), int), expected, atol=1)
+
+
+@pytest.mark.parametrize(("metres", "scale"), [(0.02, 0.2), (0.5, 1), (5, 2.5), (30, 4)])
+def test_scenes_are_resampled_into_the_trained_resolutions(metres, scale, tmp_path):
+    source = open_image(write_raster(tmp_path / "a.tif", PIXELS, transform=from_origin(5e5, 5e6, metres, metres)))
+    assert choose_scale(source, (0.1, 2.0)) == pytest.approx(scale, rel=1e-3)
+    assert bool(source.notes) == (scale != 1)
+
+
+def test_urls_are_read_by_range(tmp_path):
+    image = noise(1024, 1024)
+    rasterio.shutil.copy(
+        write_raster(tmp_path / "plain.tif", image), tmp_path / "cloud.tif", driver="COG", blocksize=128
+    )
+    Image.fromarray(PIXELS).save(tmp_path / "photo.png")
+    command = [sys.executable, Path(__file__).with_name("range_server.py")]
+    with subprocess.Popen(
+        command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    ) as server:
+        try:
+            address = f"http://127.0.0.1:{int(server.stdout.readline())}"
+            window = open_image(f"{address}/cloud.tif").read((500, 600, 600, 700))
+            np.testing.assert_array_equal(window, image[600:700, 500:600])
+            assert sum(map(int, (tmp_path / "sent.log").read_text().split())) < image.size / 4
+            np.testing.assert_array_equal(read(f"{address}/photo.png"), PIXELS)
+            for name in ("missing.tif", "missing.png"):
+                with pytest.raises(OSError, match=name):
+                    read(f"{address}/{name}")
+        finally:
+            server.kill()
+
+
+@needs_real_data
+def test_real_rasters_are_neither_black_nor_white():
+    paths = sorted(REAL_DATA.glob("geotiff/solaris/*.tif"))
+    assert len(paths) == 4
+    assert all(60 < np.median(read(path)[..., :3]) < 160 for path in paths)
