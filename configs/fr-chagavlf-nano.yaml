@@ -19,6 +19,7 @@ model:
   num_proposals: 64
   roi_samples: 32
   rank_by_sentence: true
+  tile_size: 544
 
 sources:
   nwpu: {dataset: nwpu, root: nwpu, split: "train:fit"}
@@ -36,9 +37,10 @@ augmentation:
 
 optimization:
   steps: 4000
-  minutes: 24
+  minutes: 17
   batch_size: 4
   learning_rate: 1.0e-3
+  head_learning_rate: 3.0e-4
   weight_decay: 0.02
   warmup_steps: 20
   clip_norm: 5

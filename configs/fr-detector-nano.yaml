@@ -39,10 +39,10 @@ augmentation:
   background: 0.12
 
 optimization:
-  steps: 2000
-  minutes: 8
+  steps: 4000
+  minutes: 13
   learning_rate: 2.0e-3
   weight_decay: 0.02
   warmup_steps: 20
   clip_norm: 5
-  average_decay: 0.98
+  average_decay: 0.99

@@ -4,7 +4,7 @@ from torch import Tensor, cat, nn
 from torch.nn import functional
 
 from .configuration_fr import FRGroundingConfig
-from .fusion import as_map, as_tokens, key_size, language_level, position_codes
+from .fusion import as_map, as_tokens, language_level, pooling_window, position_codes
 from .layers import Attention, ConstantLinear, Learned, Linear
 from .sentence_encoder import Sentences
 
@@ -44,7 +44,7 @@ class ObjectnessAttention(nn.Module):
         return [level + self._attend(cat([level, language_level(language, level.shape[2:])], 1)) for level in logits]
 
     def _attend(self, features: Tensor) -> Tensor:
-        pooled = functional.adaptive_max_pool2d(features, key_size(features, self.key_grid))
+        pooled = functional.max_pool2d(features, pooling_window(features, self.key_grid), ceil_mode=True)
         queries, keys = (
             as_tokens(cat([part, position_codes(part, POSITION_CHANNELS).expand(len(part), -1, -1, -1)], 1))
             for part in (features, pooled)

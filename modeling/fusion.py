@@ -3,6 +3,8 @@
 Both take and return a pyramid of (E, C, H, W) maps, with one row for each expression. All levels share weights.
 """
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -17,7 +19,7 @@ POSITION_TURNS = 4.0  # of the fastest wave, across the image
 
 def language_level(maps: Tensor, size: tuple[int, ...]) -> Tensor:
     """Eq. 5: the language maps at one level's size."""
-    return functional.adaptive_max_pool2d(maps, size) if size[0] < maps.shape[2] else resized(maps, size)
+    return resized(functional.max_pool2d(maps, pooling_window(maps, size[0]), ceil_mode=True), size)
 
 
 def position_codes(features: Tensor, channels: int | None = None) -> Tensor:
@@ -36,8 +38,9 @@ def as_map(tokens: Tensor, like: Tensor) -> Tensor:
     return tokens.unflatten(1, like.shape[2:]).permute(0, 3, 1, 2)  # B, C, H, W
 
 
-def key_size(features: Tensor, key_grid: int | None) -> list[int]:
-    return [min(extent, key_grid or extent) for extent in features.shape[2:]]
+def pooling_window(features: Tensor, grid: int | None) -> list[int]:
+    """The window that leaves at most `grid` cells a side."""
+    return [math.ceil(extent / (grid or extent)) for extent in features.shape[2:]]
 
 
 class ConcatenationFusion(nn.Module):
@@ -62,7 +65,7 @@ class MapAttention(Attention):
         self.key_grid = config.key_grid
 
     def between(self, queries: Tensor, features: Tensor) -> Tensor:
-        pooled = functional.adaptive_avg_pool2d(features, key_size(features, self.key_grid))
+        pooled = functional.avg_pool2d(features, pooling_window(features, self.key_grid), ceil_mode=True)
         keys = as_tokens(pooled + position_codes(pooled))
         return as_map(self(as_tokens(queries + position_codes(queries)), keys, keys), queries)
 
@@ -112,24 +115,36 @@ class GlobalContext(nn.Module):
         squares = torch.stack([level.square().mean((1, 2, 3)) for level in levels], 1)
         statistics = torch.cat([means, (squares - means.square()).clamp(min=1e-6).sqrt()], 1)
         size_logits = self.size_logits(statistics).float()
-        shapes = size_logits.new_tensor([level.shape[2:] for level in levels])
-        sizes = (size_logits.softmax(1)[..., None] * shapes).sum(1).round().long()
+        heights, widths = ([level.shape[axis] for level in levels] for axis in (2, 3))
+        shares = size_logits.detach().softmax(1)
+        height, width = ((shares * shares.new_tensor(sides)).sum(1).round() for sides in (heights, widths))
         # Rounding passes no gradient, so the size weights also scale the level weights.
-        weights = (size_logits + self.level_logits.weight).softmax(1).to(means.dtype)[..., None, None, None]
-        strengths = self.strengths(statistics).sigmoid()[..., None, None, None]
+        weights = (size_logits + self.level_logits.weight).softmax(1).to(means.dtype)[..., None, None]
+        strengths = self.strengths(statistics).sigmoid()[..., None, None]
 
-        groups: dict[tuple[int, ...], list[int]] = {}
-        for row, size in enumerate(sizes.tolist()):
-            groups.setdefault(tuple(size), []).append(row)
-        contexts: list[list[Tensor]] = []
-        for size, rows in groups.items():
-            chosen = slice(None) if len(groups) == 1 else rows
-            parts = [weights[chosen, index] * resized(level[chosen], size) for index, level in enumerate(levels)]
-            blend = sum(parts[1:], parts[0])
-            contexts.append([resized(blend, level.shape[2:]) for level in levels])
-        order = sizes.new_tensor([row for rows in groups.values() for row in rows]).argsort()
-        whole = contexts[0] if len(groups) == 1 else [torch.cat(parts)[order] for parts in zip(*contexts, strict=True)]
-        return [level + strengths[:, index] * whole[index] for index, level in enumerate(levels)]
+        # Resizing is a matrix product along each axis, so samples of different sizes still run as one batch.
+        columns = [resampling(width, side, widths[0], side).to(means.dtype) for side in widths]
+        narrowed = [matrix[:, None] @ level.permute(0, 2, 3, 1) for matrix, level in zip(columns, levels, strict=True)]
+        rows = [weights[:, index] * resampling(height, side, heights[0], side) for index, side in enumerate(heights)]
+        blend = torch.cat(rows, 2).to(means.dtype) @ torch.cat(narrowed, 1).flatten(2)  # E, H, W * C
+        fused = []
+        for index, level in enumerate(levels):
+            to_rows = strengths[:, index] * resampling(heights[index], height, heights[index], heights[0])
+            to_columns = resampling(widths[index], width, widths[index], widths[0])
+            context = to_columns.to(blend.dtype)[:, None] @ (to_rows.to(blend.dtype) @ blend).unflatten(
+                2, (widths[0], -1)
+            )
+            fused.append(level + context.permute(0, 3, 1, 2))
+        return fused
+
+
+def resampling(new: Tensor | int, old: Tensor | int, most_new: int, most_old: int) -> Tensor:
+    """Bilinear resizing from `old` to `new` entries, one of them for each sample, as matrices (E, most_new, most_old)."""
+    ratios = torch.as_tensor(old / new)[:, None]
+    targets, sources = (torch.arange(count, device=ratios.device) for count in (most_new, most_old))
+    lasts = (torch.zeros_like(ratios) + (old[:, None] if isinstance(old, Tensor) else old)) - 1
+    places = ((targets + 0.5) * ratios - 0.5).clamp(min=0).minimum(lasts)
+    return (1 - (places[..., None] - sources).abs()).clamp(min=0)
 
 
 class MultiLevelFusion(nn.Module):

@@ -142,7 +142,7 @@ class FRForVisualGrounding(FRModel):
         proposals, rpn_losses = self.rpn.propose(objectness, steps, size, targets)
         regions, roi_losses = self.roi_heads(levels, proposals, size, targets, sentences)
 
-        ranks, order = log_ranks(regions.logits, regions.preferences, regions.mask).sort(descending=True, stable=True)
+        ranks, order = log_ranks(regions.logits, regions.preferences, regions.mask).sort(descending=True)
         # The best box keeps its own probability, and the others fall behind it as their ranks do.
         confidence = regions.logits.softmax(-1)[..., 1].gather(1, order[:, :1])
         return _output(

@@ -31,8 +31,8 @@ def grid_order(cells: Tensor) -> Tensor:
     The points are distinct whole numbers, so neither rounding nor their incoming order can change the result.
     """
     x, y = cells.unbind(-1)
-    rows = ((y << 20) + x).argsort(1).argsort(1) // grid_columns(cells.shape[1])
-    return ((rows << 40) + (x << 20) + y).argsort(1)
+    rows = (y * 2**20 + x).argsort(1).argsort(1) // grid_columns(cells.shape[1])
+    return (rows * 2**40 + x * 2**20 + y).argsort(1)
 
 
 class QuerySelection(nn.Module):

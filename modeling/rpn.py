@@ -7,7 +7,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.utils.rnn import pad_sequence
 from torchvision.ops import nms
 
 from .boxes import apply_steps, steps_between, to_corners
@@ -75,12 +74,13 @@ class RegionProposalNetwork(nn.Module):
     def _best_distinct(self, logits: Tensor, steps: Tensor, anchors: Tensor, size: Sequence[int]) -> Proposals:
         logits, rows = logits.topk(min(self.config.rpn_candidates, logits.shape[1]))
         boxes = clip_to(apply_steps(gather_rows(anchors, rows), gather_rows(steps, rows)).nan_to_num(), size)
-        kept = [
-            image_boxes[nms(image_boxes, image_logits, NMS_IOU)[: self.config.num_proposals]]
-            for image_boxes, image_logits in zip(boxes, logits, strict=True)
-        ]
-        boxes = pad_sequence(kept, batch_first=True)
-        return Proposals(boxes, (boxes[..., 2:] > boxes[..., :2]).all(-1))
+        spare = rows.new_full((self.config.num_proposals,), -1)  # a fixed number of proposals keeps later shapes static
+        places = torch.arange(len(spare), device=rows.device)
+        kept = torch.stack(
+            [torch.cat([nms(*image, NMS_IOU), spare])[places] for image in zip(boxes, logits, strict=True)]
+        )
+        boxes = gather_rows(boxes, kept.clamp(min=0))
+        return Proposals(boxes, (kept >= 0) & (boxes[..., 2:] > boxes[..., :2]).all(-1))
 
     def _losses(self, logits: Tensor, steps: Tensor, anchors: Tensor, targets: Targets) -> dict[str, Tensor]:
         iou, owners, is_closest = nearest_targets(anchors, targets)

@@ -36,7 +36,7 @@ class SentenceEncoder(nn.Module):
     def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None) -> Sentences:
         mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask.long()
         # With all padding moved to the right, no model's positions depend on the side or the amount.
-        order = mask.argsort(dim=1, descending=True, stable=True)
+        order = (torch.arange(mask.shape[1], device=mask.device) - mask * mask.shape[1]).argsort(1)
         input_ids, mask = input_ids.gather(1, order), mask.gather(1, order)
         output = self.network(input_ids=input_ids, attention_mask=mask, output_hidden_states=True)
         tokens = torch.stack(output.hidden_states[1:][-4:]).mean(0)

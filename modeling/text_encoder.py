@@ -47,15 +47,20 @@ class TextEncoder(nn.Module):
         mask = torch.ones_like(input_ids, dtype=torch.bool) if attention_mask is None else attention_mask.bool()
         if label_ids is None:
             label_ids = self._find_labels(input_ids, mask)
-        label_count = int(label_ids.max()) + 1
+        is_exporting = torch.compiler.is_exporting()  # an exported graph cannot take its shapes from the prompt
+        label_count = input_ids.shape[1] // 2 if is_exporting else int(label_ids.max()) + 1
         if not label_count:
             raise ValueError("the prompt has no labels")
         previous = label_ids.roll(1, 1)
-        phrase_ids = (~(mask & (previous >= 0))).cumsum(1)
+        phrase_ids = (~(mask & (previous >= 0))).long().cumsum(1)
         phrase_mask = phrase_ids[:, :, None] == phrase_ids[:, None, :]
-        positions = phrase_mask.tril(-1).sum(-1)
+        positions = phrase_mask.long().tril(-1).sum(-1)
         members = label_ids[:, None, :] == torch.arange(label_count, device=mask.device)[:, None]  # B, L, T
-        tokens = self.projection(self._encode_phrases(input_ids, phrase_ids))
+        tokens = self.projection(
+            self._encode_masked(input_ids, phrase_ids, positions)
+            if is_exporting
+            else self._encode_phrases(input_ids, phrase_ids)
+        )
         weights = members / members.sum(-1, keepdim=True).clamp(min=1)
         return TextFeatures(tokens, mask, phrase_mask, positions, label_ids, weights)
 
@@ -80,3 +85,19 @@ class TextEncoder(nn.Module):
         padded = padded.to(input_ids.device)
         hidden = self.network(input_ids=padded.clamp(min=0), attention_mask=(padded >= 0).long()).last_hidden_state
         return hidden[input_ids.new_tensor(places).unbind(1)].unflatten(0, input_ids.shape)  # B, T, hidden
+
+    def _encode_masked(self, input_ids: Tensor, phrase_ids: Tensor, positions: Tensor) -> Tensor:
+        """The same features from one masked sequence: slower, but with shapes that do not depend on the prompt."""
+        length, groups = input_ids.shape[1], phrase_ids
+        if self.config.standalone_phrases:  # a [CLS] and a [SEP] for each phrase that there could be
+            slots = torch.arange(1, length + 1, device=input_ids.device).expand_as(input_ids)
+            frames = [
+                torch.full_like(input_ids, token) for token in (self.config.cls_token_id, self.config.sep_token_id)
+            ]
+            sizes = (slots[:, :, None] == phrase_ids[:, None]).sum(-1)
+            input_ids, groups = torch.cat([input_ids, *frames], 1), torch.cat([phrase_ids, slots, slots], 1)
+            positions = torch.cat([positions + 1, torch.zeros_like(sizes), sizes + 1], 1)
+        bias = torch.where(groups[:, None, :, None] == groups[:, None, None], 0.0, -1e9)
+        return self.network(input_ids=input_ids, attention_mask=bias, position_ids=positions).last_hidden_state[
+            :, :length
+        ]

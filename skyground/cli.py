@@ -14,6 +14,7 @@ import typer
 from typer import Argument, Option
 
 from skyground.console import notice, printable
+from skyground.extras import require_extra
 from skyground.files import check_output, replacing
 from skyground.hub.loading import BUNDLED, DETECTION, GROUNDING, pipeline
 from skyground.scene import search
@@ -225,6 +226,7 @@ def convert(
 def export_model(
     model: Model,
     out: Folder,
+    onnx: Annotated[bool, Option("--onnx", help="Also write model.onnx, with the prompt as an input.")] = False,
     external_text_encoder: Annotated[
         str | None,
         Option(help="Store float16 weights without code, and name this Hub id in place of the text encoder."),
@@ -233,7 +235,7 @@ def export_model(
     """Write a complete Hub folder, which works offline and without skyground."""
     from skyground.hub import export
 
-    export.export(model, out, external_text_encoder)
+    export.export(model, out, external_text_encoder, onnx)
 
 
 @app.command()
@@ -246,6 +248,20 @@ def push(
     from skyground.hub import export
 
     print(export.push(model, repo_id, public))
+
+
+@app.command("app")
+def serve(
+    detector: Model = BUNDLED[DETECTION],
+    grounder: Model = BUNDLED[GROUNDING],
+    port: Annotated[int, Option(min=1, max=65535)] = 7860,
+    device: Device = None,
+) -> None:
+    """Open a web page, on this computer only, for trying the models."""
+    require_extra("app", "gradio")
+    from skyground.app import build_app
+
+    build_app(detector, grounder, device).launch(server_name="127.0.0.1", server_port=port, share=False)
 
 
 def _band_numbers(bands: str | None) -> list[int] | None:
@@ -296,7 +312,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")
     try:
         app(arguments, prog_name="skyground")
-    except (OSError, ValueError, FloatingPointError) as error:
+    except (OSError, ValueError, FloatingPointError, ModuleNotFoundError) as error:
         if os.environ.get("SKYGROUND_DEBUG"):
             raise
         notice("error: " + " ".join(str(error).splitlines()))

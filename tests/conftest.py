@@ -5,6 +5,7 @@ import threading
 
 import datasets
 import pytest
+import torch
 import transformers
 from helpers import shaken, tiny_encoders, tiny_fr, tiny_rs_dino, tiny_tokenizer, two_object_scene
 
@@ -30,7 +31,8 @@ def saved(folder, model, processor):
 @pytest.fixture(scope="session")
 def detector_folder(tmp_path_factory):
     """Random weights: for tests of everything around the model. Its tiles never count as full."""
-    model, processor = tiny_rs_dino(threshold=0.9, trained_labels={"ship": ["ship", "boats"]})
+    model, processor = tiny_rs_dino(threshold=0.99, trained_labels={"ship": ["ship", "boats"]})
+    torch.nn.init.constant_(model.decoder.class_heads[-1].bias.weight, -1.0)
     return saved(tmp_path_factory.mktemp("detector"), model, processor)
 
 

@@ -3,6 +3,7 @@ import pytest
 import torch
 import transformers
 from helpers import VOCABULARY, corners, noise, shaken, tiny_fr, two_object_scene
+from skyground.modeling.fusion import resampling
 from torchvision.ops import box_convert
 
 import skyground
@@ -189,3 +190,12 @@ def test_saving_and_loading_keeps_the_outputs(tmp_path):
     shaken(model).train()(**inputs)  # moves the normalisation statistics too
     model.eval().save_pretrained(tmp_path)
     torch.testing.assert_close(dict(transformers.AutoModel.from_pretrained(tmp_path)(**inputs)), dict(model(**inputs)))
+
+
+def test_resampling_matrices_equal_bilinear_resizing():
+    signal, sizes = torch.randn(1, 1, 13), torch.tensor([4.0, 13.0, 20.0])
+    there, back = resampling(sizes, 13, 20, 13), resampling(13, sizes, 13, 20)
+    for row, size in enumerate(sizes.long().tolist()):
+        resized = torch.nn.functional.interpolate(signal, size, mode="linear")
+        restored = torch.nn.functional.interpolate(resized, 13, mode="linear")
+        torch.testing.assert_close(back[row] @ there[row] @ signal[0, 0], restored[0, 0])

@@ -9,9 +9,9 @@ import rasterio.shutil
 from helpers import REAL_DATA, corners, needs_real_data, noise, write_raster
 from PIL import Image, ImageOps
 from rasterio.transform import from_origin
+from skyground.processing.scanning import choose_scale
 
 from skyground.processing import image_size, open_image, pixels
-from skyground.processing.scanning import choose_scale
 
 PIXELS = noise(90, 120)
 

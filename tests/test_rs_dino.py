@@ -3,6 +3,8 @@ import pytest
 import torch
 import transformers
 from helpers import corners, noise, shaken, tiny_rs_dino, tiny_tokenizer, two_object_scene
+from skyground.modeling.heads import Prediction
+from skyground.modeling.targets import pad_targets
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 from torchvision.ops import box_convert, box_iou, generalized_box_iou
@@ -10,8 +12,6 @@ from torchvision.ops import box_convert, box_iou, generalized_box_iou
 import skyground
 from skyground.modeling import boxes as box_math
 from skyground.modeling import decoder, denoising, matching, query_selection, stage_attention
-from skyground.modeling.heads import Prediction
-from skyground.modeling.targets import pad_targets
 from skyground.processing import iou
 
 NANO = {"geometry": "pixel", "content_queries": "selected", "standalone_phrases": True, "extra_matches": 2}

@@ -7,13 +7,13 @@ import pytest
 from helpers import REAL_DATA, needs_real_data
 from PIL import Image
 from scipy.spatial import KDTree
-
-from skyground.data.label_files import parse_dota
-from skyground.processing import PixelSource, areas, intersections, iou
 from skyground.processing.detections import Detections, overlapping_pairs
 from skyground.processing.scanning import Scanner, TileResult
 from skyground.processing.seams import merge_tiles
 from skyground.processing.tiling import plan_tiles
+
+from skyground.data.label_files import parse_dota
+from skyground.processing import PixelSource, areas, intersections, iou
 
 TILINGS = [(800, 160), (512, 96)]
 

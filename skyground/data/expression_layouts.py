@@ -55,8 +55,8 @@ def read_rsvg(root: Path, split: str) -> list[Expression]:
     expected = max([*listed, *chosen], default=-1) + 1
     if expected > len(everything) or (len(official) == len(RSVG_SPLITS) and len(listed) != len(everything)):
         raise ValueError(
-            f"{root}: the splits list {max(expected, len(listed)):,} objects and the XML files hold {len(everything):,}; "
-            "a label file is missing or extra"
+            f"{root}: the splits list {max(expected, len(listed)):,} objects and the XML files hold {len(everything):,}"
+            "; a label file is missing or extra"
         )
     return [everything[index] for index in sorted(chosen)]
 

@@ -13,6 +13,7 @@ from safetensors.torch import save_file
 from skyground.files import replacing
 from skyground.hub.cards import write_card
 from skyground.hub.loading import BUNDLED, load_model, locate_model
+from skyground.hub.onnx import export_onnx
 from skyground.modeling import TEXT_ENCODER_PREFIX
 
 
@@ -22,13 +23,15 @@ def save_complete(model: Any, processor: Any, folder: Path) -> None:
     processor.save_pretrained(folder)
 
 
-def export(name: str, folder: Path, external_text_encoder: str | None = None) -> None:
+def export(name: str, folder: Path, external_text_encoder: str | None = None, onnx: bool = False) -> None:
     """With `external_text_encoder`, the compact form: float16, no code, and that encoder named rather than stored."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise FileExistsError(f"{folder}: already exists; export to a new or empty folder")
     model, processor = load_model(name)
     with replacing(folder) as scratch:
         save_complete(model, processor, scratch)
+        if onnx:
+            export_onnx(model, processor, scratch / "model.onnx")
         if external_text_encoder:
             _compact(model, scratch, external_text_encoder)
             return

@@ -15,6 +15,7 @@ class SceneFindings:
     image: str
     rows: list[dict[str, Any]]
     georeference: Georeference | None = None
+    notes: list[str] = field(default_factory=list)  # choices that were made in reading it, and warnings
     heat_maps: list[dict[str, Any]] = field(default_factory=list)
 
 
@@ -24,6 +25,7 @@ class Findings:
     labels: list[str]  # the labels or sentences that were asked for
     key: str = "label"  # the field of a row that holds one of them
     failures: dict[str, str] = field(default_factory=dict)  # what went wrong, for each file that could not be searched
+    notes: list[str] = field(default_factory=list)  # about the labels or sentences
     reading: dict[str, Any] = field(default_factory=dict)
 
     @property

@@ -66,13 +66,16 @@ def detect(
     known = detector.model.config.trained_labels or {}
     wordings = {wording for options in known.values() for wording in options}
     untrained = [label for label in labels if re.sub(r"^(an?|the|all) ", "", spoken(label)) not in wordings]
-    _note_untrained(untrained, known, "not trained on")
+    notes = _untrained_notes(untrained, known, "not trained on")
 
     def find(source: PixelSource, on_progress: OnProgress) -> list[dict[str, Any]]:
         return detector(source, labels, threshold=threshold, scale=scale, on_progress=on_progress)
 
     return _search(
-        images, find, Findings([], labels, reading={"bands": bands, "stretch": stretch}), require_georeference
+        images,
+        find,
+        Findings([], labels, notes=notes, reading={"bands": bands, "stretch": stretch}),
+        require_georeference,
     )
 
 
@@ -92,7 +95,9 @@ def ground(
     images, texts = list_inputs(inputs), check_expressions(text)
     grounder = _as_pipeline(GROUNDING, model, device)
     known = grounder.model.config.trained_labels or {}
-    _note_untrained([text for text in texts if not named_class(text, known)], known, "no trained class is named in")
+    notes = _untrained_notes(
+        [text for text in texts if not named_class(text, known)], known, "no trained class is named in"
+    )
 
     def find(source: PixelSource, _: OnProgress) -> list[dict[str, Any]]:
         with warnings.catch_warnings(record=True) as caught:
@@ -101,7 +106,7 @@ def ground(
         source.notes += [str(warning.message) for warning in caught]
         return [row for rows in answers for row in rows]
 
-    findings = Findings([], texts, "text", reading={"bands": bands, "stretch": stretch})
+    findings = Findings([], texts, "text", notes=notes, reading={"bands": bands, "stretch": stretch})
     return _search(images, find, findings, require_georeference)
 
 
@@ -109,11 +114,12 @@ def _as_pipeline(task: str, model: Any, device: Any) -> Any:
     return model if getattr(model, "task", None) == task else pipeline(task, model, device or own_device())
 
 
-def _note_untrained(texts: Sequence[str], known: dict[str, list[str]], problem: str) -> None:
-    if known and texts and is_main_process():
-        more = f" and {len(texts) - MOST_NAMED:,} more" if len(texts) > MOST_NAMED else ""
-        named = ", ".join(repr(text) for text in texts[:MOST_NAMED])
-        notice(f"{problem} {named}{more}, so do not trust the result. This model knows: {', '.join(known)}.")
+def _untrained_notes(texts: Sequence[str], known: dict[str, list[str]], problem: str) -> list[str]:
+    if not (known and texts):
+        return []
+    more = f" and {len(texts) - MOST_NAMED:,} more" if len(texts) > MOST_NAMED else ""
+    named = ", ".join(repr(text) for text in texts[:MOST_NAMED])
+    return [f"{problem} {named}{more}, so do not trust the result. This model knows: {', '.join(known)}."]
 
 
 def _search(
@@ -125,6 +131,8 @@ def _search(
     """One bad file costs no other its results. If every file fails, the first error is raised."""
     if (stretch := findings.reading["stretch"]) is not None:
         StretchLimits.parse(stretch)
+    for note in findings.notes if is_main_process() else ():
+        notice(note)
     with progress_bar(is_main_process(), transient=True) as bar:
         files, tiles = (
             bar.add_task("images", total=len(own_share(images)), visible=len(images) > 1),
@@ -165,4 +173,4 @@ def _scene_findings(image: str, rows: list[dict[str, Any]], source: PixelSource)
     ]
     if source.georeference is not None:
         rows = [{**row, **fields} for row, fields in zip(rows, ground_fields(rows, source.georeference), strict=True)]
-    return SceneFindings(image, rows, source.georeference, heat_maps)
+    return SceneFindings(image, rows, source.georeference, source.notes, heat_maps)

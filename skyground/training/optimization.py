@@ -17,12 +17,13 @@ def make_optimizer(model: nn.Module, settings: Optimization) -> torch.optim.Adam
     rates = {
         "image_encoder.backbone.": settings.backbone_learning_rate,
         TEXT_ENCODER_PREFIX: settings.text_learning_rate,
+        **dict.fromkeys(("rpn.", "roi_heads.stages."), settings.head_learning_rate),
         "": settings.learning_rate,
     }
     groups: dict[tuple[float, bool], list[Tensor]] = {}
     for name, parameter in model.named_parameters():
         if parameter.requires_grad:
-            rate = next(rate for prefix, rate in rates.items() if name.startswith(prefix))
+            rate = next(rate for prefix, rate in rates.items() if name.startswith(prefix) and rate is not None)
             groups.setdefault((rate, parameter.ndim > 1), []).append(parameter)
     return torch.optim.AdamW(
         [

@@ -100,6 +100,7 @@ class Optimization(Section):
     accumulation: PositiveInt = 1
     learning_rate: PositiveFloat = 1e-4
     backbone_learning_rate: NonNegativeFloat = 1e-5
+    head_learning_rate: NonNegativeFloat | None = None
     text_learning_rate: NonNegativeFloat = 1e-5
     weight_decay: NonNegativeFloat = 1e-4
     warmup_steps: NonNegativeInt = 100

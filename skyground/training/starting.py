@@ -82,6 +82,6 @@ def transfer(source: Any, model: Any) -> None:
 def _processor(recipe: Recipe, config: Any, tokenizer: Any) -> Any:
     if recipe.architecture == "rs-dino":
         return RSDinoProcessor(GroundingDinoImageProcessor(do_resize=config.geometry == "normalized"), tokenizer)
-    size = dict.fromkeys(("height", "width"), recipe.augmentation.crop_size)
+    size = dict.fromkeys(("height", "width"), config.tile_size)
     image_processor = ViTImageProcessor(size=size, image_mean=IMAGENET_DEFAULT_MEAN, image_std=IMAGENET_DEFAULT_STD)
     return FRGroundingProcessor(image_processor, tokenizer)
