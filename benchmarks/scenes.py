@@ -38,9 +38,8 @@ def merge() -> None:
             parts.append(Detections(seen, np.ones(len(seen)), np.zeros(len(seen), int)))
         started = time.process_time()
         found = merge_tiles(tiles, parts, side, side).found
-        print(
-            f"{sum(map(len, parts)):,} boxes to {len(found):,} of {len(boxes):,} in {time.process_time() - started:.2f} s"
-        )
+        seconds = time.process_time() - started
+        print(f"{sum(map(len, parts)):,} boxes to {len(found):,} of {len(boxes):,} in {seconds:.2f} s")
 
 
 @app.command()
@@ -60,9 +59,8 @@ def memory(side: int = 20_000, data_share: float = 0.05) -> None:
                     raster.write(strip[:, :height], window=((top, top + height), (0, extent)))
             arguments = ["detect", str(path), "--labels", "airplane, ship", "--out", f"{folder}/out.gpkg"]
             subprocess.run([sys.executable, "-m", "skyground", *arguments], check=True)
-            print(
-                f"{extent:,} px a side: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024:.0f} MB at the peak"
-            )
+            kilobytes = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+            print(f"{extent:,} px a side: {kilobytes / 1024:.0f} MB at the peak")
 
 
 @app.command()
@@ -123,16 +121,15 @@ def _with_sahi(detector: Any, image: Image.Image, labels: list[str]) -> dict[str
                         list(item["box"].values()),
                         labels.index(item["label"]),
                         item["label"],
-                        None,
-                        item["score"],
-                        shift,
-                        shape,
+                        score=item["score"],
+                        shift_amount=shift,
+                        full_shape=shape,
                     )
                     for item in self._original_predictions
                 ]
             ]
 
-    merges = {
+    merges: dict[str, dict[str, Any]] = {
         "default merge": {},
         "match threshold 0.8": {"postprocess_match_threshold": 0.8},
         "NMS on IoU": {"postprocess_type": "NMS", "postprocess_match_metric": "IOU"},

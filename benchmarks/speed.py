@@ -39,6 +39,7 @@ def network_jobs() -> Iterator[tuple[str, Callable[[], Any]]]:
     """Random weights, 800 × 800, 20 labels, the forward pass with its text encoder. bf16 on a GPU."""
     tokens = torch.tensor([[101, *(token for label in range(20) for token in (2000 + label, 3000 + label, 1012)), 102]])
     dtype = torch.bfloat16 if DEVICE.type == "cuda" else torch.float32
+    model: Any
     for name, model in (
         ("Grounding DINO-T", transformers.GroundingDinoForObjectDetection(transformers.GroundingDinoConfig())),
         ("RS-DINO-T", skyground.RSDinoForObjectDetection(skyground.RSDinoConfig())),

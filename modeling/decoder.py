@@ -1,5 +1,7 @@
 """The multimodal decoder (section 3.5)."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -120,4 +122,4 @@ class Decoder(nn.Module):
                 predictions.append(Prediction(class_head(normed, text), geometry.move(boxes, box_head(normed))))
             if not is_last:
                 boxes = geometry.move(anchors, box_head(hidden))
-        return predictions, class_head.token_logits(normed, text)
+        return predictions, cast(ClassHead, class_head).token_logits(normed, text)

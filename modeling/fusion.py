@@ -139,7 +139,7 @@ class GlobalContext(nn.Module):
 
 
 def resampling(new: Tensor | int, old: Tensor | int, most_new: int, most_old: int) -> Tensor:
-    """Bilinear resizing from `old` to `new` entries, one of them for each sample, as matrices (E, most_new, most_old)."""
+    """Bilinear resizing from `old` to `new` entries (one is per sample), as matrices (E, most_new, most_old)."""
     ratios = torch.as_tensor(old / new)[:, None]
     targets, sources = (torch.arange(count, device=ratios.device) for count in (most_new, most_old))
     lasts = (torch.zeros_like(ratios) + (old[:, None] if isinstance(old, Tensor) else old)) - 1

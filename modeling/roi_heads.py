@@ -54,6 +54,11 @@ class RoIHead(nn.Module):
         self.classifier = nn.Linear(width, 1 + class_count)
         self.regressor = ConstantLinear(width, 4)
 
+    def forward(self, pooled: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each region's features, class logits and box steps."""
+        hidden = self.trunk(pooled.flatten(0, 1).to(self.classifier.weight)).unflatten(0, pooled.shape[:2])
+        return hidden, self.classifier(hidden).float(), self.regressor(hidden).float()
+
 
 class RoIHeads(nn.Module):
     def __init__(self, config: FRGroundingConfig, class_count: int, ious: Sequence[float], ranks: bool = False) -> None:
@@ -76,13 +81,11 @@ class RoIHeads(nn.Module):
         stage_logits, losses = [], {}
         for number, (stage, least_iou) in enumerate(zip(self.stages, self.ious, strict=True), 1):
             pooled = pool_regions(levels, self.config.feature_strides, boxes)
-            hidden = stage.trunk(pooled.to(stage.classifier.weight.dtype)).unflatten(0, mask.shape)
-            logits = stage.classifier(hidden).float()
+            hidden, logits, steps = stage(pooled.unflatten(0, mask.shape))
             if wishes is not None:
                 logits = logits + functional.pad(wishes.appearance_logits(hidden)[..., None], (1, 0))
             # Later stages correct less, so they count in finer steps.
             units = boxes.new_tensor(STEP_UNITS) / number
-            steps = stage.regressor(hidden).float()
             moved = apply_steps(boxes, steps * units)
             refined = clip_to(moved.detach().nan_to_num(), size)
             preferences = None if wishes is None else wishes.preferences(refined, size)

@@ -47,6 +47,6 @@ class SentenceEncoder(nn.Module):
         spare = self.row_count - mask.shape[1]  # negative for a long sentence, which the pooled row still sees whole
         rows = torch.cat([pooled[:, None], functional.pad(tokens, (0, 0, 0, spare))], 1)
         row_mask = functional.pad(functional.pad(mask, (0, spare)), (1, 0), value=1).bool()
-        rows = self.norm(rows.to(self.projection[0].weight.dtype)) * row_mask[..., None]
+        rows = self.norm(rows.to(next(self.projection.parameters()))) * row_mask[..., None]
         maps = (self.projection(rows) * row_mask[..., None]).unflatten(-1, (self.grid, self.grid))
         return Sentences(rows, row_mask, maps.contiguous(memory_format=torch.channels_last))

@@ -68,12 +68,13 @@ def overlapping_pairs(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     keys, owners = keys[order], owners[order]
     entries, offsets = _repeat(np.searchsorted(keys, keys, "right") - np.arange(len(keys)) - 1)
     first, second = owners[entries], owners[entries + offsets + 1]
+    for low, high in np.ascontiguousarray(boxes.T)[[[0, 2], [1, 3]]]:  # each axis weeds out most of what is left
+        overlap = np.minimum(high[first], high[second]) > np.maximum(low[first], low[second])
+        first, second, entries = first[overlap], second[overlap], entries[overlap]
     # A pair may share several cells. It counts in the one that holds its overlap's top left corner.
-    corners = np.maximum(cells[first, :2], cells[second, :2])
-    is_home = (corners[:, 1] << 31) + corners[:, 0] == keys[entries]
-    first, second = first[is_home], second[is_home]
-    overlap = areas(intersections(boxes[first], boxes[second])) > 0
-    return first[overlap], second[overlap]
+    column, row = (np.maximum(cells[first, axis], cells[second, axis]) for axis in (0, 1))
+    is_home = (row << 31) + column == keys[entries]
+    return first[is_home], second[is_home]
 
 
 def _repeat(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -41,7 +41,11 @@ class ScenePipeline(Pipeline):
         """One image gives its result, a list a list, and any other iterable an iterator."""
         options.pop("num_workers", None)  # reading is always overlapped
         reading, model, _ = self._sanitize_parameters(**{"batch_size": self._batch_size, **options})
-        settings = ({**self._preprocess_params, **reading}, {**self._forward_params, **model}, {})
+        settings: tuple[dict[str, Any], ...] = (
+            {**self._preprocess_params, **reading},
+            {**self._forward_params, **model},
+            {},
+        )
 
         def run_one(item: Any, text: Any) -> Any:
             item = item if isinstance(item, dict) else {"image": item}

@@ -125,10 +125,11 @@ def _redundant(merged: Merged, is_linked: np.ndarray, owners: np.ndarray) -> np.
     first, second = overlapping_pairs(found.boxes)
     for one, other in ((first, second), (second, first)):
         same_label = found.labels[one] == found.labels[other]
-        is_piece = merged.is_cut[one] & ~is_linked[one] & is_linked[other] & same_label
+        is_piece = same_label & merged.is_cut[one] & ~is_linked[one] & is_linked[other]
         is_piece &= found.scores[other] >= WEAK_SHARE * found.scores[one]
-        is_piece &= share_inside(found.boxes[one], found.boxes[other] + PADDING) >= LINK_INSIDE
+        piece, whole = one[is_piece], other[is_piece]
+        dropped[piece[share_inside(found.boxes[piece], found.boxes[whole] + PADDING) >= LINK_INSIDE]] = True
         is_rival = ~same_label & (owners[one] != owners[other]) & (found.scores[one] < found.scores[other])
-        is_rival &= iou(found.boxes[one], found.boxes[other]) >= SAME_OBJECT_IOU
-        dropped[one[is_piece | is_rival]] = True
+        weaker, stronger = one[is_rival], other[is_rival]
+        dropped[weaker[iou(found.boxes[weaker], found.boxes[stronger]) >= SAME_OBJECT_IOU]] = True
     return dropped

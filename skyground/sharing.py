@@ -9,7 +9,8 @@ import torch
 from accelerate import PartialState
 from accelerate.utils import gather_object
 
-Job, Result = TypeVar("Job"), TypeVar("Result")
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 LONGEST_WAIT = timedelta(days=7)  # one process may get far larger scenes than the others
 
 

@@ -1,4 +1,4 @@
-"""Serves the working directory with byte ranges, and logs the bytes sent. GDAL can block a server in its own process."""
+"""Serves the working directory with byte ranges, and logs the bytes sent. GDAL can block an in-process server."""
 
 import re
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer

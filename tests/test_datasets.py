@@ -48,7 +48,8 @@ LAYOUTS = {  # the image, then the text files with the labels first
     "dota": (
         "train/images/my scene.JPG",
         {
-            "train/labelTxt/my scene.txt": "gsd:null\n10 20 30 20 30 45 10 45 plane 0\n63 5 75.5 17 63 30 50.5 17 storage-tank\n"
+            "train/labelTxt/my scene.txt": "gsd:null\n10 20 30 20 30 45 10 45 plane 0\n"
+            "63 5 75.5 17 63 30 50.5 17 storage-tank\n"
         },
     ),
     "voc": (
@@ -114,6 +115,7 @@ def test_every_format_gives_the_same_row_however_it_was_saved(name, saving, tmp_
         ("yolo", "1 0.63", "2 0.63", "line 2: class 2"),
         ("yolo", "0.63", "63", "line 2: .*pixels"),
         ("coco", '"category_id": 90', '"category_id": 9', "annotation 2: '9'"),
+        ("coco", '"airplane"', "null", "a class needs a name"),
         ("expressions", "50.5, ", "", "line 2: expected"),
     ],
 )

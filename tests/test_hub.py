@@ -30,7 +30,8 @@ for folder, task, text in json.loads(sys.argv[1]):
     processor = transformers.AutoProcessor.from_pretrained(folder, trust_remote_code=True)
     assert type(processor).__module__.startswith("transformers_modules")
     for auto in ["AutoModel"] + ["AutoModelForZeroShotObjectDetection"] * (config.model_type == "rs-dino"):
-        assert type(getattr(transformers, auto).from_pretrained(folder, trust_remote_code=True)).__name__ == config.architectures[0]
+        model = getattr(transformers, auto).from_pretrained(folder, trust_remote_code=True)
+        assert type(model).__name__ == config.architectures[0]
     print(json.dumps(transformers.pipeline(task, folder, trust_remote_code=True)("photo.jpg", text, threshold=0)))
 for snippet in sys.argv[2:]:
     exec(snippet)

@@ -102,7 +102,7 @@ def list_expressions(root: Path, split: str) -> Listing:
             if len(box) != 4 or not isinstance(row["text"], str) or not row["text"].strip():
                 raise ValueError("expected a text, and a box of four numbers")
             item = LabelledBox(
-                str(row.get("label") or ""), box, text=row["text"].strip(), kind=str(row.get("kind") or "")
+                str(row.get("label") or ""), box, text=" ".join(row["text"].split()), kind=str(row.get("kind") or "")
             )
             expressions.append(Expression((path.parent / str(row["image"]).replace("\\", "/")).resolve(), 0, item))
     if root.is_file() and (listing := split_file(root.parent, split)):

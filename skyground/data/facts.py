@@ -72,7 +72,7 @@ def _relations(offsets: np.ndarray, ratios: np.ndarray) -> Iterator[tuple[int, s
     }
     for name, direction in DIRECTIONS.items():
         if any(direction):
-            along = (offsets * direction)[:, np.nonzero(direction)[0]].min(1)
+            along = (offsets * direction)[:, np.array(direction) != 0].min(1)
             is_aligned = offsets @ direction > 0.9 * distances * np.linalg.norm(direction)
             rows[name] = _only(is_aligned & (along > MARGIN), along > -MARGIN / 3)
     return ((row, word) for word, row in rows.items() if row is not None)

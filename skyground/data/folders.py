@@ -45,7 +45,7 @@ def pick_listed(listing: Path, paths: Iterable[Path]) -> list[Path]:
     candidates: dict[str, list[Path]] = {}
     for path in paths:
         candidates.setdefault(path.stem, []).append(path)
-    picked = {}
+    picked: dict[Path, None] = {}
     for line in read_lines(listing):
         name = PurePosixPath(line.strip('"').replace("\\", "/"))
         matches = candidates.get(name.name) or candidates.get(name.stem, [])

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from skyground.processing import spoken
+
 NWPU_CLASSES = (
     "airplane",
     "ship",
@@ -59,13 +61,19 @@ def numbers(fields: Iterable[str | float]) -> list[float]:
     return values
 
 
+def class_name(name: object) -> str:
+    if not isinstance(name, str | int) or not spoken(str(name)):
+        raise ValueError(f"a class needs a name, and one is {name!r}")
+    return str(name)
+
+
 def parse_nwpu(path: Path) -> list[LabelledBox]:
     def parse(line: str) -> LabelledBox:
         found = re.fullmatch(r"\(([^,]+),([^,]+)\),\(([^,]+),([^,]+)\),([^,]+),?", "".join(line.split()))
         if not found:
             raise ValueError(f"expected (x1,y1),(x2,y2),class but found {line[:80]!r}")
         *box, number = numbers(found.groups())
-        return LabelledBox(_class_name(NWPU_CLASSES, number, first=1), box)
+        return LabelledBox(_numbered_class(NWPU_CLASSES, number, first=1), box)
 
     return _parse_lines(path, parse)
 
@@ -98,7 +106,7 @@ def parse_yolo(path: Path, classes: Sequence[str], size: tuple[int, int]) -> lis
         if max(values) > 2:
             raise ValueError("YOLO coordinates are fractions of the image, and these look like pixels")
         pixels = [value * size[axis % 2] for axis, value in enumerate(box)]
-        return LabelledBox(_class_name(classes, number, first=0), pixels)
+        return LabelledBox(_numbered_class(classes, number, first=0), pixels)
 
     return _parse_lines(path, parse)
 
@@ -131,7 +139,7 @@ def _parse_lines(path: Path, parse: Callable[[str], LabelledBox | None]) -> list
     return objects
 
 
-def _class_name(classes: Sequence[str], number: float, first: int) -> str:
+def _numbered_class(classes: Sequence[str], number: float, first: int) -> str:
     if number not in range(first, first + len(classes)):
         raise ValueError(f"class {number:g} is not from {first} to {first + len(classes) - 1}")
     return classes[int(number) - first]

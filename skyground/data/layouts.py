@@ -15,6 +15,7 @@ from skyground.data.label_files import (
     NWPU_CLASSES,
     LabelledBox,
     blaming,
+    class_name,
     numbers,
     parse_dota,
     parse_nwpu,
@@ -134,7 +135,7 @@ def list_coco(root: Path, split: str) -> Listing:
     text = read_text(source)
     with blaming(source):
         content = json.loads(text)
-        classes = {str(category["id"]): category["name"] for category in content["categories"]}
+        classes = {str(category["id"]): class_name(category["name"]) for category in content["categories"]}
         images = {str(image["id"]): locate(image["file_name"]) for image in content["images"]}
         if len(images) != len(content["images"]):
             raise ValueError("two images have the same id")
@@ -166,7 +167,9 @@ def _yolo_classes(root: Path) -> list[str]:
             raise ValueError(f"{path}: {' '.join(str(error).split())}") from error
         if isinstance(content, dict) and (names := content.get("names")):
             with blaming(path):
-                return [names[str(index)] for index in range(len(names))] if isinstance(names, dict) else names
+                return [
+                    class_name(names[str(index) if isinstance(names, dict) else index]) for index in range(len(names))
+                ]
     for path in (*files_in(root, {".names"}), root / "classes.txt", root / "labels/classes.txt"):
         if path.is_file():
             return read_lines(path)

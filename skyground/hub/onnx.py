@@ -41,6 +41,7 @@ def export_onnx(model: Any, processor: Any, path: Path) -> None:
     graph = _Graph(model.float(), list(inputs), outputs).eval()
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         graph(*inputs.values())  # fills the caches of anchors and positions with real tensors
-        torch.onnx.export(
+        program: Any = torch.onnx.export(
             graph, tuple(inputs.values()), input_names=list(inputs), output_names=outputs, verbose=False
-        ).save(path)
+        )
+        program.save(path)

@@ -33,7 +33,7 @@ MOST_NAMED = 8
 def list_inputs(inputs: Inputs) -> list[str]:
     """Each image once, by the path that was given. A folder stands for the images directly in it."""
     images: dict[str, str] = {}
-    for name in map(os.fspath, [inputs] if isinstance(inputs, str | os.PathLike) else inputs):
+    for name in map(str, [inputs] if isinstance(inputs, str | os.PathLike) else inputs):
         found = [name]
         if not is_url(name) and Path(name).is_dir():
             found = [os.path.join(name, path.name) for path in files_in(Path(name), IMAGE_ENDINGS)]  # noqa: PTH118

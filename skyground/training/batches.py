@@ -129,7 +129,7 @@ class PromptBatches(Batches):
             else:
                 crop = cropper.draw(rng)
                 asked = _ask_classes(cropper.classes, crop.labels, rng)
-                absent_count = rng.integers(most_absent + 1) * (rng.random() < 0.6)
+                absent_count = int(rng.integers(most_absent + 1)) * (rng.random() < 0.6)
                 if absent and rng.random() < 0.03:
                     asked, absent_count = [], max(absent_count, 1)
                 prompt = [spoken[name] for name in asked] + [
@@ -144,7 +144,7 @@ class PromptBatches(Batches):
     def _reword(self, name: str, options: Sequence[str], rng: np.random.Generator) -> str:
         if rng.random() >= self.recipe.augmentation.rewording:
             return name
-        wording = options[rng.integers(len(options))]
+        wording = options[int(rng.integers(len(options)))]
         return TEMPLATES[rng.integers(len(TEMPLATES))].format(wording) if rng.random() < 0.2 else wording
 
     def _absent_label(self, rng: np.random.Generator) -> str:
@@ -159,7 +159,7 @@ def _ask_classes(classes: Sequence[str], present: Sequence[str], rng: np.random.
     chances = np.array([max(share, 0.8) if name in present else share for name in classes])
     order = np.argsort(rng.random(len(classes)) - chances)
     count = np.clip((rng.random(len(classes)) < chances).sum(), 1, MAX_PROMPT_CLASSES)
-    return [classes[index] for index in order[:count]]
+    return [classes[index] for index in order[:count].tolist()]
 
 
 def written_expressions(

@@ -54,15 +54,14 @@ def open_run(path: Path, recipe: Recipe) -> RunProgress:
     stored, wanted = _flatten(Recipe.model_validate(progress.recipe).model_dump(mode="json")), _flatten(settings)
     for key in sorted(stored.keys() | wanted.keys()):
         if stored.get(key) != wanted.get(key) and not FREE_TO_CHANGE.fullmatch(key):
-            raise ValueError(
-                f"{path.parent}: holds a run with {key}={stored.get(key)}, not {wanted.get(key)}; choose another output_dir"
-            )
+            difference = f"{key}={stored.get(key)}, not {wanted.get(key)}"
+            raise ValueError(f"{path.parent}: holds a run with {difference}; choose another output_dir")
     progress.recipe = settings
     return progress
 
 
 def _flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
     return flat
