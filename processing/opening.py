@@ -1,5 +1,6 @@
 """The one way that anything here opens an image: the pipelines, the commands and the training loaders."""
 
+import logging
 import os
 import warnings
 from collections.abc import Sequence
@@ -20,6 +21,9 @@ PHOTO_ENDINGS = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif")
 WORLD_FILE_ENDINGS = (".wld", ".jgw", ".jpgw", ".jpegw", ".pgw", ".pngw", ".bpw", ".gfw")
 MAX_PIXELS_IN_MEMORY = 1 << 25
 GEO_KEYS_TAG = 34735
+
+# Pillow logs an error for each multispectral TIFF that it declines.
+logging.getLogger("PIL.TiffImagePlugin").addHandler(logging.NullHandler())
 
 
 def open_image(
@@ -75,7 +79,7 @@ def _open_photo(path: Path) -> Image.Image | None:
     try:
         with warnings.catch_warnings(action="ignore"):
             photo = Image.open(path, formats=PHOTO_FORMATS)
-    except (Image.UnidentifiedImageError, Image.DecompressionBombError, ValueError):
+    except Exception:  # Pillow refuses in many ways; GDAL then reads the file or says what is wrong
         return None
     is_deep = any(";16B" in str(tile.args) for tile in photo.tile)
     needs_windows = photo.format == "TIFF" or photo.width * photo.height > MAX_PIXELS_IN_MEMORY

@@ -8,6 +8,7 @@ import numpy as np
 
 DEFAULT_PERCENTILES = (0.1, 99.999)
 MEDIAN_BRIGHTNESS = 0.4
+FILL_SHARE = 0.0005
 CURVATURES = np.geomspace(0.01, 300, 200)
 
 
@@ -45,8 +46,11 @@ class Stretch:
             return cls(np.zeros(1), np.ones(1))
         if limits is not None and not limits.are_percentiles:
             return cls(np.array([limits.low]), np.array([limits.high]))
+        # Many products fill their margins with 0 or -9999 and do not declare it.
+        is_fill = (samples == samples.min()).all(1)
+        samples = samples[~is_fill] if limits is None and FILL_SHARE < is_fill.mean() < 1 else samples
         low, high, median = np.percentile(samples.astype(np.float32), [*(limits or DEFAULT_PERCENTILES)[:2], 50], 0)
-        high = np.where(high > low, high, low + np.maximum(np.abs(low), 1))
+        low = np.where(high > low, low, low - np.maximum(np.abs(low), 1))  # a flat band
         if limits is not None:
             return cls(low, high)
         brightness = np.arcsinh(CURVATURES * np.mean((median - low) / (high - low))) / np.arcsinh(CURVATURES)

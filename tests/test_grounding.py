@@ -199,3 +199,13 @@ def test_resampling_matrices_equal_bilinear_resizing():
         resized = torch.nn.functional.interpolate(signal, size, mode="linear")
         restored = torch.nn.functional.interpolate(resized, 13, mode="linear")
         torch.testing.assert_close(back[row] @ there[row] @ signal[0, 0], restored[0, 0])
+
+
+def test_half_precision_keeps_boxes_in_float32():
+    model, processor = tiny_fr(rank_by_sentence=True)
+    inputs = processor(noise(64, 64), ["the ship"])
+    with torch.autocast("cpu", torch.bfloat16):
+        output = model.train()(**inputs, labels=[ONE_BOX])
+    output.loss.backward()
+    assert output.loss.isfinite() and output.pred_boxes.dtype == torch.float32
+    assert model.eval().bfloat16()(**inputs).pred_boxes.dtype == torch.float32

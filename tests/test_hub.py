@@ -49,7 +49,11 @@ def test_exported_folders_predict_offline_without_skyground(
             re.search("```python(.*?)```", (tmp_path / name / "README.md").read_text(), re.S)[1].replace("MODEL", name)
         )
     jobs = [["detector", detector.task, ["ship"]], ["grounder", grounder.task, ["the ship"]]]
-    environment = {**os.environ, "HF_HOME": str(tmp_path / "empty"), "HF_HUB_OFFLINE": "1", "PYTHONPATH": ""}
+    environment = {
+        **os.environ,
+        "HF_HOME": str(tmp_path / "empty"),
+        "HF_HUB_OFFLINE": "1",
+    }
     command = [sys.executable, "-c", WITHOUT_SKYGROUND, json.dumps(jobs), *snippets]
     result = subprocess.run(
         command, cwd=tmp_path, env=environment, capture_output=True, text=True, stdin=subprocess.DEVNULL

@@ -54,6 +54,13 @@ def test_the_stretch_keeps_detail_in_rare_bright_objects_and_ignores_nodata(tmp_
     assert not found[:, :200, 3].any() and found[:, 200:, 3].all()
 
 
+@pytest.mark.parametrize("fill", [0, -9999])
+def test_undeclared_fill_does_not_wash_out_the_stretch(fill):
+    ground = PIXELS[..., 0] + np.float32(500)
+    padded = np.pad(ground, ((0, 120), (0, 0)), constant_values=fill)
+    np.testing.assert_allclose(read(padded)[:90].astype(int), read(ground), atol=3)
+
+
 def test_a_chosen_stretch_is_linear(tmp_path):
     path = write_raster(tmp_path / "a.tif", np.array([[0, 100, 600, 1100, 2000]], "uint16"))
     assert read(path, stretch="100, 1100")[0, :, 0].tolist() == [0, 0, 128, 255, 255]
@@ -175,4 +182,5 @@ def test_urls_are_read_by_range(tmp_path):
 def test_real_rasters_are_neither_black_nor_white():
     paths = sorted(REAL_DATA.glob("geotiff/solaris/*.tif"))
     assert len(paths) == 4
-    assert all(60 < np.median(read(path)[..., :3]) < 160 for path in paths)
+    images = [read(path)[..., :3] for path in paths]
+    assert all(60 < np.median(image[image > 0]) < 160 for image in images)

@@ -214,3 +214,14 @@ def test_box_arithmetic_agrees_with_torchvision():
 def test_bad_settings_are_named(changes):
     with pytest.raises(ValueError, match=next(iter(changes))):
         skyground.RSDinoConfig(**changes)
+
+
+@pytest.mark.parametrize("changes", [{}, NANO])
+def test_half_precision_keeps_boxes_in_float32(changes):
+    model, processor = tiny_rs_dino(**changes)
+    inputs = processor(noise(64, 64), ["ship"])
+    with torch.autocast("cpu", torch.bfloat16):
+        output = model.train()(**inputs, labels=[random_labels(2, 1)])
+    output.loss.backward()
+    assert output.loss.isfinite() and output.pred_boxes.dtype == torch.float32
+    assert model.eval().bfloat16()(**inputs).pred_boxes.dtype == torch.float32
