@@ -15,8 +15,8 @@ model:
   attention_heads: 2
   key_grid: 7
   rpn_samples: 64
-  rpn_candidates: 400
-  num_proposals: 64
+  rpn_candidates: 600
+  num_proposals: 150
   roi_samples: 32
   rank_by_sentence: true
   tile_size: 544

@@ -74,7 +74,9 @@ class RegionProposalNetwork(nn.Module):
     def _best_distinct(self, logits: Tensor, steps: Tensor, anchors: Tensor, size: Sequence[int]) -> Proposals:
         logits, rows = logits.topk(min(self.config.rpn_candidates, logits.shape[1]))
         boxes = clip_to(apply_steps(gather_rows(anchors, rows), gather_rows(steps, rows)).nan_to_num(), size)
-        spare = rows.new_full((self.config.num_proposals,), -1)  # a fixed number of proposals keeps later shapes static
+        # In training, a long tail of poor proposals would crowd the hard negatives out of the RoI sample.
+        count = min(self.config.num_proposals, 2 * self.config.roi_samples if self.training else rows.shape[1])
+        spare = rows.new_full((count,), -1)  # a fixed number of proposals keeps later shapes static
         places = torch.arange(len(spare), device=rows.device)
         kept = torch.stack(
             [torch.cat([nms(*image, NMS_IOU), spare])[places] for image in zip(boxes, logits, strict=True)]

@@ -3,6 +3,7 @@ import sys
 import pytest
 import torch
 import transformers
+from helpers import tiny_tokenizer
 
 from skyground import RSDinoForObjectDetection
 from skyground.hub.conversion import convert_model
@@ -30,6 +31,13 @@ def random_grounding_dino(family, out_indices=(2, 3, 4), **settings):
         # Unscaled logits of unit-variance features reach 30, where float32 itself is not good to 1e-4.
         model.model.decoder.layer_norm.weight.mul_(0.2)
     return model
+
+
+def save_grounding_dino(folder):
+    random_grounding_dino("MMGroundingDino").save_pretrained(folder)
+    transformers.GroundingDinoProcessor(transformers.GroundingDinoImageProcessor(), tiny_tokenizer()).save_pretrained(
+        folder
+    )
 
 
 def mend_text_positions(source, monkeypatch):

@@ -145,6 +145,18 @@ def test_a_name_that_fits_two_images_is_an_error(tmp_path):
     assert load_labelled("nwpu", tmp_path, str(tmp_path / "mine.txt")).rows[0]["labels"] == []
 
 
+def test_dota_versions_are_never_guessed(tmp_path):
+    labels = write_layout(tmp_path, "dota").parent
+    shutil.copytree(labels, labels.with_name("labelTxt-v1.0"))
+    labels.rename(newer := labels.with_name("labelTxt-v1.5"))
+    (newer / "my scene.txt").write_text("")
+    with pytest.raises(ValueError, match="add the version"):
+        load_labelled("dota", tmp_path, "train")
+    assert [
+        len(load_labelled("dota", tmp_path, f"train:{version}").rows[0]["labels"]) for version in ("v1.0", "v1.5")
+    ] == [2, 0]
+
+
 def test_holdout_and_fit_divide_a_split(drawn_dataset):
     whole, fit, holdout = (
         list(load_labelled("dota", drawn_dataset, split).rows["image"]) for split in ("all", "all:fit", "all:holdout")

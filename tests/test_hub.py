@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from helpers import corners, noise, tiny_tokenizer
+from helpers import corners, noise
 from huggingface_hub import HfApi, ModelCard
 from PIL import Image
-from test_conversion import random_grounding_dino
+from test_conversion import save_grounding_dino
 
 import skyground
 from skyground.hub import export
@@ -104,10 +104,7 @@ def test_export_never_replaces_a_folders_content(tmp_path, run, detector_folder)
 
 
 def test_grounding_dino_is_accepted_wherever_a_model_is(tmp_path, run):
-    random_grounding_dino("MMGroundingDino").save_pretrained(tmp_path / "theirs")
-    transformers.GroundingDinoProcessor(transformers.GroundingDinoImageProcessor(), tiny_tokenizer()).save_pretrained(
-        tmp_path / "theirs"
-    )
+    save_grounding_dino(tmp_path / "theirs")
     assert run("convert", tmp_path / "theirs", "--out", tmp_path / "ours")[0] == 0
     direct, converted = (skyground.pipeline(model=tmp_path / name) for name in ("theirs", "ours"))
     assert type(direct.model) is skyground.RSDinoForObjectDetection

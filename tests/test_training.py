@@ -11,11 +11,12 @@ import transformers
 import yaml
 from helpers import REPOSITORY, TINY_FR, TINY_RS_DINO, corners, noise, tiny_encoders, tiny_rs_dino, write_raster
 from safetensors.torch import load_file
+from test_conversion import save_grounding_dino
 
 import skyground
 from skyground.data.builder import load_labelled
 from skyground.data.expressions import describe, write_expressions
-from skyground.training import crops
+from skyground.training import crops, loop
 from skyground.training.batches import PromptBatches
 from skyground.training.loop import Trainer
 from skyground.training.optimization import follow_schedule
@@ -119,6 +120,26 @@ def test_rs_dino_trains_on_expressions(config, tmp_path, drawn_dataset):
         load_recipe(config, [f"sources.drawn={source}", f"validation={source}", "optimization.steps=1"])
     ).run()
     assert json.loads((folder / "metrics.json").read_text())["count"] == 12
+
+
+def test_a_grounding_dino_is_fine_tuned_tracked_and_pushed(config, tmp_path, monkeypatch):
+    save_grounding_dino(tmp_path / "theirs")
+    pushed = []
+    monkeypatch.setattr(loop, "push", lambda *arguments: pushed.append(arguments))
+    changes = [
+        f"start.checkpoint={tmp_path / 'theirs'}",
+        "trackers=[tensorboard]",
+        "push_to=me/mine",
+        "validation=null",
+    ]
+    recipe = load_recipe(config, changes).model_copy(update={"model": {"num_queries": 40}})
+    model = skyground.pipeline(model=(folder := Trainer(recipe).run())).model
+    assert model.image_encoder.refiners[0].gain.weight.any()
+    assert (model.config.num_queries, list(model.config.trained_labels)) == (40, ["airplane", "storage tank"])
+    assert b"decoder_giou" in next(folder.parent.glob("skyground/events.*")).read_bytes()
+    assert pushed == [(str(folder), "me/mine")]
+    with pytest.raises(ValueError, match="'tensorbored' is not installed"):
+        Trainer(recipe.model_copy(update={"trackers": ["tensorbored"]}))
 
 
 KILLED_WHILE_SAVING = """

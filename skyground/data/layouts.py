@@ -1,6 +1,7 @@
 """Where each kind of detection dataset keeps its images and labels, as its download unpacks."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -67,16 +68,18 @@ def list_nwpu(root: Path, split: str) -> Listing:
 
 
 def list_dota(root: Path, split: str) -> Listing:
+    """`SPLIT:v1.5` chooses among several `labelTxt-v*` folders."""
+    split, *version = re.split(r":(?=v\d\.\d$)", split)
     if (root / split / "images").is_dir():
         root, split = root / split, "all"
     images = pick_split(root, split, files_in(first_folder(root / "images"), IMAGE_ENDINGS, recursive=True))
-    folder = next(
-        (path for path in (root / "labelTxt", *sorted(root.glob("labelTxt-v*"))[::-1]) if path.is_dir()), None
-    )
-    if folder is None:
-        if not root.name.startswith("test"):
-            raise FileNotFoundError(f"{root / 'labelTxt'}: no such folder")
-        return Listing.parsed({image: [] for image in images}, DOTA_CLASSES)  # the test labels are not public
+    folders = sorted(path for path in root.glob("-".join(["labelTxt", *version]) + "*") if path.is_dir())
+    if not folders and root.name.startswith("test"):  # the test labels are not public
+        return Listing.parsed({image: [] for image in images}, DOTA_CLASSES)
+    folder = first_folder(*folders, root / "-".join(["labelTxt", *version]))
+    if len(folders) > 1 and folder.name != "labelTxt":
+        names = " and ".join(path.name for path in folders)
+        raise ValueError(f"{root}: has {names}; add the version to the split, as in train:v1.5")
     # Downloads hold oriented labels and a horizontal copy. Their bounds are the same.
     labels = by_stem(files_in(folder, {".txt"}, recursive=True))
     return Listing([(image, _label_of(image, labels)) for image in images], lambda _, path: parse_dota(path))

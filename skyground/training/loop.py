@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate import Accelerator
+from accelerate.tracking import get_available_trackers
 from accelerate.utils import send_to_device
 
 from skyground.console import console, notice, progress_bar
@@ -194,6 +195,8 @@ def _make_accelerator(recipe: Recipe) -> Accelerator:
     if precision == "auto":
         has_bf16 = torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
         precision = "bf16" if has_bf16 and os.environ.get("ACCELERATE_MIXED_PRECISION", "no") == "no" else None
+    if missing := set(recipe.trackers) - {str(tracker) for tracker in get_available_trackers()}:
+        raise ValueError(f"the tracker {min(missing)!r} is not installed, or is not one of Accelerate's")
     return Accelerator(
         mixed_precision=precision,
         cpu=is_shared() and not torch.cuda.is_available(),

@@ -19,7 +19,7 @@ FORMAT_VERSION = 1
 FREE_TO_CHANGE = re.compile(
     r"output_dir|data_root|workers|cache_megabytes|\w+_every|trackers|license|push_to"
     r"|optimization\.(steps|epochs|minutes|\w*learning_rate|mixed_precision|gradient_checkpointing)"
-    r"|model\.(tile_size|tile_overlap|threshold|nms_threshold|ground_resolutions|num_queries)"
+    r"|model\.(tile_size|tile_overlap|threshold|nms_threshold|ground_resolutions|num_queries|num_proposals)"
 )
 
 
