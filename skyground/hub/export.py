@@ -73,8 +73,11 @@ def _compact(model: Any, folder: Path, text_encoder: str) -> None:
         path.unlink()
     save_file(stored, folder / "model.safetensors", {"format": "pt"})
     for path in folder.glob("*config.json"):
-        settings = json.loads(path.read_text(encoding="utf-8"))
-        settings = {key: value for key, value in settings.items() if key not in ("auto_map", "custom_pipelines")}
+        settings = json.loads(path.read_text(encoding="utf-8"), object_hook=_without_code_references)
         if path.name == "config.json":
             settings["external_text_encoder"] = text_encoder
         path.write_text(json.dumps(settings, indent=2) + "\n", encoding="utf-8")
+
+
+def _without_code_references(settings: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key not in ("auto_map", "custom_pipelines")}
