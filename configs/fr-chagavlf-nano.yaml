@@ -37,7 +37,7 @@ augmentation:
 
 optimization:
   steps: 4000
-  minutes: 17
+  minutes: 15
   batch_size: 4
   learning_rate: 1.0e-3
   head_learning_rate: 3.0e-4

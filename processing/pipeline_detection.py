@@ -20,8 +20,8 @@ from .tiling import round_up
 
 GPU_BATCH_SIZE = 8
 MERGE_FLOOR = 0.1  # weaker pieces than the threshold still help to complete an object that a seam cuts
-FULL_SHARE = 0.8
-PROPOSALS_PER_OBJECT = 4
+BUSY_SCORE = 0.7  # of the model's threshold
+FULL_SHARE = 0.8  # of its queries
 SMALLEST_INPUT = 64
 
 Predictor = Callable[[Tensor], Iterator[tuple[Tensor, Tensor]]]  # pixels to (label logits, boxes) for each prompt
@@ -29,6 +29,7 @@ Predictor = Callable[[Tensor], Iterator[tuple[Tensor, Tensor]]]  # pixels to (la
 
 class DetectionPipeline(ScenePipeline):
     text_argument = "candidate_labels"
+    capacity_setting = "num_queries"
     model_options = ("threshold", "top_k", "scale", "whole_size", "nms_threshold", "batch_size", "on_progress")
 
     def __call__(self, image: Any, candidate_labels: Any = None, **options: Any) -> Any:
@@ -55,7 +56,7 @@ class DetectionPipeline(ScenePipeline):
             raise ValueError(f"the threshold must be from 0 to 1, not {threshold}")
         source: PixelSource = inputs["source"]
         labels, predict = self._predictor(inputs["text"])
-        floor = min(threshold, config.threshold, MERGE_FLOOR)
+        floor = min(threshold, BUSY_SCORE * config.threshold, MERGE_FLOOR)
         detect = partial(self._detect_tiles, predict, floor, nms_threshold or config.nms_threshold)
         batch_size = batch_size or (1 if self.device.type == "cpu" else GPU_BATCH_SIZE)
         scanner = Scanner(detect, config.tile_size, config.tile_overlap, batch_size, on_progress)
@@ -85,10 +86,6 @@ class DetectionPipeline(ScenePipeline):
 
         return [label for prompt in prompts for label in prompt], predict
 
-    def _capacity(self) -> float:
-        """How many objects fill a tile. A model that learnt extra matches spends as many more queries on each."""
-        return FULL_SHARE * self.model.config.num_queries / (1 + self.model.config.extra_matches)
-
     def _detect_tiles(
         self, predict: Predictor, floor: float, nms_threshold: float, tiles: list[Tile]
     ) -> list[TileResult]:
@@ -111,11 +108,15 @@ class DetectionPipeline(ScenePipeline):
         rows = batched_nms(boxes, scores, labels, nms_threshold)
         rows = rows[nms(boxes[rows], scores[rows], SAME_OBJECT_IOU)]
         found = Detections(boxes[rows].double().numpy(), scores[rows].double().numpy(), labels[rows].numpy())
-        return TileResult(found, bool((found.scores >= config.threshold).sum() >= self._capacity()))
+        # Crowding also lowers the scores, so a query counts as busy well below the threshold.
+        busy = int((scores >= BUSY_SCORE * config.threshold).sum())
+        return TileResult(found, busy >= FULL_SHARE * getattr(config, self.capacity_setting))
 
 
 class FixedClassPipeline(DetectionPipeline):
     """The same path for the pre-training detector, whose labels must be among its classes."""
+
+    capacity_setting = "num_proposals"
 
     def _predictor(self, labels: list[str]) -> tuple[list[str], Predictor]:
         classes = self.model.config.classes
@@ -129,6 +130,3 @@ class FixedClassPipeline(DetectionPipeline):
             yield output.label_logits[..., columns], output.pred_boxes
 
         return labels, predict
-
-    def _capacity(self) -> float:
-        return self.model.config.num_proposals / PROPOSALS_PER_OBJECT
