@@ -106,7 +106,7 @@ def demo_scene() -> DrawnScene:
     """An apron, a tank farm, courts and a coast."""
     objects = [
         *(Placed("airplane", *place) for place in ((90, 110, 84, 0.9), (230, 190, 96, 1.2), (380, 105, 76, 2.3))),
-        *(Placed("storage tank", x, y, 54) for x in (80, 160, 240) for y in (420, 500)),
+        *(Placed("storage tank", x, y, 40) for x in (110, 156, 202) for y in (430, 476)),
         *(Placed("tennis court", x, 470, 72, math.pi / 2) for x in (375, 419)),
         *(Placed("ship", *place) for place in ((640, 150, 110, 1.0), (700, 440, 90, 2.0))),
     ]
