@@ -26,6 +26,8 @@ class ScenePipeline(Pipeline):
     _load_image_processor = _load_video_processor = _load_feature_extractor = _load_tokenizer = False
     text_argument: str
     model_options: tuple[str, ...]
+    cpu_batch_size: int
+    gpu_batch_size: int
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         known = (*READING_OPTIONS, *self.model_options)
@@ -90,6 +92,9 @@ class ScenePipeline(Pipeline):
         finally:
             if was_training:
                 self.model.train()
+
+    def default_batch_size(self) -> int:
+        return self.cpu_batch_size if self.device.type == "cpu" else self.gpu_batch_size
 
     def pixel_values(self, images: Sequence[Image.Image]) -> torch.Tensor:
         pixels = torch.from_numpy(np.stack([np.asarray(image)[..., :3] for image in images]))

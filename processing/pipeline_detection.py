@@ -18,7 +18,6 @@ from .scanning import Scanner, Tile, TileResult, choose_scale
 from .seams import SAME_OBJECT_IOU
 from .tiling import round_up
 
-GPU_BATCH_SIZE = 8
 MERGE_FLOOR = 0.1  # weaker pieces than the threshold still help to complete an object that a seam cuts
 BUSY_SCORE = 0.7  # of the model's threshold
 FULL_SHARE = 0.8  # of its queries
@@ -29,6 +28,7 @@ Predictor = Callable[[Tensor], Iterator[tuple[Tensor, Tensor]]]  # pixels to (la
 
 class DetectionPipeline(ScenePipeline):
     text_argument = "candidate_labels"
+    cpu_batch_size, gpu_batch_size = 1, 8  # tiles
     capacity_setting = "num_queries"
     model_options = ("threshold", "top_k", "scale", "whole_size", "nms_threshold", "batch_size", "on_progress")
 
@@ -58,7 +58,7 @@ class DetectionPipeline(ScenePipeline):
         labels, predict = self._predictor(inputs["text"])
         floor = min(threshold, BUSY_SCORE * config.threshold, MERGE_FLOOR)
         detect = partial(self._detect_tiles, predict, floor, nms_threshold or config.nms_threshold)
-        batch_size = batch_size or (1 if self.device.type == "cpu" else GPU_BATCH_SIZE)
+        batch_size = batch_size or self.default_batch_size()
         scanner = Scanner(detect, config.tile_size, config.tile_overlap, batch_size, on_progress)
         if whole_size is not None:
             found = scanner.glance(source, whole_size)

@@ -10,8 +10,6 @@ from .pipeline_base import ScenePipeline, box_dict
 from .pixels import PixelSource
 from .prompts import check_expressions, spoken
 
-BATCH_SIZES = {"cpu": 4}
-GPU_BATCH_SIZE = 16
 TRUSTED_REDUCTION = 4
 
 
@@ -29,6 +27,7 @@ def named_class(text: str, trained_labels: dict[str, list[str]] | None) -> str |
 
 class GroundingPipeline(ScenePipeline):
     text_argument = "text"
+    cpu_batch_size, gpu_batch_size = 4, 16  # expressions
     model_options = ("top_k", "threshold", "heat_maps", "batch_size")
 
     def __call__(self, image: Any, text: Any = None, **options: Any) -> Any:
@@ -59,7 +58,7 @@ class GroundingPipeline(ScenePipeline):
             )
         pixels = self.pixel_values([source.read_resized((0, 0, source.width, source.height), shape[::-1])])
         levels = self.model.encode_images(pixels)
-        batch_size = batch_size or BATCH_SIZES.get(self.device.type, GPU_BATCH_SIZE)
+        batch_size = batch_size or self.default_batch_size()
         answers = []
         for first in range(0, len(texts), batch_size):
             batch = texts[first : first + batch_size]
