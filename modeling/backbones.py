@@ -10,6 +10,7 @@ from transformers import SwinBackbone
 
 from .configuration_base import SkygroundConfig
 from .stage_attention import STAGE_ATTENTION
+from .swin import SwinBlock
 
 STAGE_STRIDES = (4, 8, 16, 32)
 
@@ -21,6 +22,8 @@ class SwinStages(nn.Module):
         super().__init__()
         config.out_features = [f"stage{stage + 1}" for stage in range(first_stage, 4)]
         self.network = SwinBackbone(config)
+        for stage in self.network.swin.encoder.layers:
+            stage.blocks = nn.ModuleList(map(SwinBlock, stage.blocks))
         # The classifier's norm never gets a gradient, which DDP refuses.
         self.network.swin.layernorm = nn.Identity()
         self.channels = [config.embed_dim << stage for stage in range(4)]
@@ -34,11 +37,11 @@ class SwinStages(nn.Module):
         return [self.network.swin.embeddings, *self.network.swin.encoder.layers[:count]] if count else []
 
     def forward(self, pixels: Tensor, refiners: Iterable[nn.Module]) -> list[Tensor]:
-        tokens, size = self.network.swin.embeddings(pixels)
+        tokens, size = self.network.swin.embeddings(pixels.contiguous(memory_format=torch.channels_last))
         norms, outputs = self.network.hidden_states_norms, []
         for number, (stage, refine) in enumerate(zip(self.network.swin.encoder.layers, refiners, strict=True), 1):
             for block in stage.blocks:
-                tokens = block(tokens, size, always_partition=True)[0]
+                tokens = block(tokens, size)
             features = refine(tokens.unflatten(1, size).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)  # B, H, W, C
             if f"stage{number}" in norms:
                 outputs.append(norms[f"stage{number}"](features).permute(0, 3, 1, 2))

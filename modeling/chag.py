@@ -3,6 +3,7 @@
 from torch import Tensor, cat, nn
 from torch.nn import functional
 
+from .compiling import compilable
 from .configuration_fr import FRGroundingConfig
 from .fusion import as_map, as_tokens, language_level, pooling_window, position_codes
 from .layers import Attention, ConstantLinear, Learned, Linear
@@ -21,6 +22,7 @@ class ImageToTextAttention(nn.Module):
         self.attention = Attention(config.pyramid_dim, config.attention_heads)
         self.gain = Learned(config.pyramid_dim, 1, 1, mean=0.05)
 
+    @compilable
     def forward(self, levels: list[Tensor], sentences: Sentences) -> list[Tensor]:
         words = self.text_projection(sentences.rows)
         queries = cat([as_tokens(level + position_codes(level)) for level in levels], 1)

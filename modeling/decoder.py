@@ -9,9 +9,10 @@ from transformers import initialization as transformers_init
 from transformers.activations import ACT2FN
 from transformers.modeling_layers import GradientCheckpointingLayer
 
+from .compiling import compilable_for_any_text
 from .configuration_rs_dino import RSDinoConfig
 from .deformable import DeformableAttention
-from .geometry import NormalizedGeometry
+from .geometry import NormalizedGeometry, TokenGrid
 from .heads import BoxHead, ClassHead, Prediction
 from .image_encoder import ImageFeatures
 from .layers import Attention, ConstantLinear, FeedForward, Linear
@@ -68,12 +69,14 @@ class DecoderLayer(GradientCheckpointingLayer):
         self.ffn = QueryFeedForward(config)
         self.ffn_norm = nn.LayerNorm(width, eps)
 
+    @compilable_for_any_text
     def forward(
         self,
         hidden: Tensor,
         positions: Tensor,
         boxes: Tensor,
         image: ImageFeatures,
+        grid: TokenGrid,
         text: TextFeatures,
         mask: Tensor | None,
         denoising_count: int,
@@ -82,8 +85,8 @@ class DecoderLayer(GradientCheckpointingLayer):
         hidden = self.self_attention_norm(hidden + self.self_attention(placed, placed, hidden, mask))
         read = self.text_attention(hidden + positions, text.tokens, text.tokens, text.mask[:, None, None])
         hidden = self.text_attention_norm(hidden + read)
-        steps = boxes[:, :, None, 2:] / (2 * self.image_attention.points)
-        seen = self.image_attention(hidden + positions, image.tokens, image.shapes, boxes[..., :2], steps)
+        frames = grid.frames_of(boxes, self.image_attention.points)
+        seen = self.image_attention(hidden + positions, image.tokens, frames, grid.layout)
         hidden = self.image_attention_norm(hidden + seen)
         return self.ffn_norm(hidden + self.ffn(hidden, denoising_count))
 
@@ -114,7 +117,7 @@ class Decoder(nn.Module):
         for depth, (layer, class_head) in enumerate(zip(self.layers, self.class_heads, strict=True)):
             box_head, anchors = self.box_heads[depth % len(self.box_heads)], boxes.detach()
             positions = self.position_head(geometry.box_positions(anchors).to(hidden))
-            hidden = layer(hidden, positions, anchors, image, text, mask, denoising_count)
+            hidden = layer(hidden, positions, anchors, image, geometry.grid, text, mask, denoising_count)
             is_last = depth == len(self.layers) - 1
             if every_layer or is_last:
                 normed = self.norm(hidden)

@@ -2,29 +2,33 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from transformers import initialization as transformers_init
 
-from .layers import ConstantLinear, Linear
+from .bilinear import read_bilinear
+from .kernel_deformable import fused_sampling
+from .kernels import use_kernels
+from .layers import ConstantLinear, Linear, in_pieces
 
-Shapes = tuple[tuple[int, int], ...]
 
+def sample_levels(values: Tensor, offsets: Tensor, weights: Tensor, frames: Tensor, layout: Tensor) -> Tensor:
+    """The weighted sum of bilinear samples, zero outside the map. Returns B, Q, heads * C.
 
-def sample_levels(values: Tensor, shapes: Shapes, locations: Tensor, weights: Tensor) -> Tensor:
-    """The weighted sum of bilinear samples, zero outside the map.
-
-    values: B, N, heads, C. locations: B, Q, heads, levels, points, 2, as (x, y) from 0 to 1.
-    weights: B, Q, heads, levels, points. Returns B, Q, heads * C.
+    values: B, N, heads, C. offsets: B, Q, heads, levels, points, 2, as (x, y). weights: B, Q, heads, levels, points.
+    frames: B or 1, Q, levels, 4: the (x, y) in cells that offsets start from, then the cells in one unit of offset.
+    layout: levels, 3: each level's height, width and first token.
     """
-    batch, _, heads, channels = values.shape
-    maps = values.float().permute(0, 2, 3, 1).split([height * width for height, width in shapes], -1)
-    grids = (2 * locations - 1).permute(3, 0, 2, 4, 1, 5).flatten(1, 2)  # levels, B * heads, points, Q, 2
-    shares = weights.permute(3, 0, 2, 4, 1).flatten(1, 2).contiguous()[:, :, None]  # levels, B * heads, 1, points, Q
-    sums = [
-        (functional.grid_sample(level.reshape(-1, channels, *shape), grid, align_corners=False) * share).sum(2)
-        for level, shape, grid, share in zip(maps, shapes, grids.contiguous(), shares, strict=True)
-    ]
-    return sum(sums[1:], sums[0]).reshape(batch, heads * channels, -1).transpose(1, 2).to(values.dtype)
+    (batch, count, heads, channels), (levels, points) = values.shape, weights.shape[3:]
+    table = values.transpose(1, 2).reshape(-1, channels).float()  # a head's neighbouring cells lie side by side
+    maps = layout.T[:, None, None, :, None].repeat(1, batch, heads, 1, points)
+    maps[2] += count * torch.arange(batch * heads, dtype=maps.dtype, device=maps.device).view(batch, heads, 1, 1)
+    maps = maps.view(3, batch, 1, -1)
+
+    def sample(offsets: Tensor, weights: Tensor, frames: Tensor) -> Tensor:
+        frames = frames.permute(3, 0, 1, 2).repeat_interleave(points, 3)[:, :, :, None]  # 4, B, Q, 1, levels * points
+        x, y = (frames[axis].addcmul(offsets[..., axis].flatten(3), frames[2 + axis]).flatten(2) for axis in (0, 1))
+        return read_bilinear(table, x, y, weights.flatten(2), maps, levels * points).view(batch, -1, heads * channels)
+
+    return in_pieces(sample, offsets, weights, frames).to(values.dtype)
 
 
 class SamplingOffsets(nn.Linear):
@@ -53,10 +57,10 @@ class DeformableAttention(nn.Module):
         self.value_proj = Linear(width, width)
         self.output_proj = Linear(width, width)
 
-    def forward(self, queries: Tensor, tokens: Tensor, shapes: Shapes, centres: Tensor, steps: Tensor) -> Tensor:
-        """Sample around `centres` (B, Q, 2), with offsets counted in `steps` (B, Q, levels, 2); both broadcast."""
-        offsets = self.sampling_offsets(queries).float().unflatten(-1, self.sampling_offsets.layout)
-        locations = centres[:, :, None, None, None].addcmul(offsets, steps[:, :, None, :, None])
-        weights = self.attention_weights(queries).float().unflatten(-1, (self.heads, -1)).softmax(-1)
+    def forward(self, queries: Tensor, tokens: Tensor, frames: Tensor, layout: Tensor) -> Tensor:
+        """`frames` and `layout` are as in `sample_levels`. Frames get no gradient."""
+        offsets = self.sampling_offsets(queries).unflatten(-1, self.sampling_offsets.layout)
+        weights = self.attention_weights(queries).unflatten(-1, (self.heads, -1)).softmax(-1)
         values = self.value_proj(tokens).unflatten(-1, (self.heads, -1))  # B, N, heads, C
-        return self.output_proj(sample_levels(values, shapes, locations, weights.unflatten(-1, (-1, self.points))))
+        sample = fused_sampling if use_kernels(values) else sample_levels
+        return self.output_proj(sample(values, offsets, weights.unflatten(-1, (-1, self.points)), frames, layout))

@@ -25,12 +25,10 @@ class Denoising(NamedTuple):
 
 def make_denoising(targets: Targets, text: TextFeatures, pairs: int, query_count: int) -> Denoising:
     (batch, capacity), device = targets.labels.shape, targets.labels.device
-    counts = torch.tensor(targets.counts, device=device)[:, None]
+    counts = targets.mask.sum(1, keepdim=True)
     slots = torch.arange(pairs, device=device).repeat(2)
     is_negative = torch.arange(2 * pairs, device=device) >= pairs
-    shuffled = (torch.rand(batch, capacity, device=device) + (torch.arange(capacity, device=device) >= counts)).argsort(
-        1
-    )
+    shuffled = (torch.rand(batch, capacity, device=device) + ~targets.mask).argsort(1)
     sources = shuffled.gather(1, slots % counts.clamp(min=1))
 
     boxes = gather_rows(targets.boxes, sources)

@@ -7,11 +7,12 @@ from torch import Tensor, nn
 from transformers.activations import ACT2FN
 from transformers.modeling_layers import GradientCheckpointingLayer
 
+from .compiling import compilable, compilable_for_any_text
 from .configuration_rs_dino import RSDinoConfig
 from .deformable import DeformableAttention
 from .geometry import NormalizedGeometry, TokenGrid
 from .image_encoder import ImageFeatures
-from .layers import Attention, FeedForward, Learned, Linear, sine_encoding
+from .layers import Attention, FeedForward, Learned, Linear, in_pieces, sine_encoding
 from .text_encoder import TextFeatures
 
 
@@ -31,27 +32,33 @@ class TwoWayFusion(nn.Module):
         self.image_out, self.text_out = Linear(inner, width), Linear(inner, width)
         self.image_gain, self.text_gain = Learned(width, mean=1e-4), Learned(width, mean=1e-4)
 
+    @compilable_for_any_text
     def forward(self, image: Tensor, text: Tensor, text_mask: Tensor) -> tuple[Tensor, Tensor]:
         image, text = self.image_norm(image), self.text_norm(text)
         by_head = (self.heads, -1)
         keys = self.text_key(text).unflatten(-1, by_head)  # B, T, heads, C
         keys = keys * keys.shape[-1] ** -0.5
         folded_keys = torch.einsum("bthc,hcd->bhtd", keys, self.image_query.weight.unflatten(0, by_head))
-        scores = folded_keys.flatten(1, 2) @ image.transpose(1, 2)  # B, heads * T, N
+        scores = image @ folded_keys.flatten(1, 2).transpose(1, 2)  # B, N, heads * T
 
         # The query bias is the same for every image token, so only the softmax over the text sees it.
         key_bias = torch.einsum("bthc,hc->bht", keys, self.image_query.bias.unflatten(0, by_head))
         key_bias = key_bias.masked_fill(~text_mask[:, None], -torch.inf)
-        over_text = (scores.unflatten(1, by_head) + key_bias[..., None]).softmax(2).flatten(1, 2)
         values = self.text_value(text).unflatten(-1, by_head)
         folded_values = torch.einsum("bthc,dhc->bhtd", values, self.image_out.weight.unflatten(1, by_head))
         folded_values = (folded_values + self.image_out.bias / self.heads) * self.image_gain.weight
-        image_update = over_text.transpose(1, 2) @ folded_values.flatten(1, 2)
 
-        pooled = (scores.softmax(-1) @ image).unflatten(1, by_head)  # B, heads, T, D
+        def read_text(image: Tensor, scores: Tensor) -> Tensor:
+            over_text = (scores.unflatten(2, by_head) + key_bias[:, None]).softmax(-1).flatten(2)
+            return image + over_text @ folded_values.flatten(1, 2)
+
+        # Written out, because PyTorch's softmax is slow along a long axis that is not the last.
+        over_image = (scores - scores.detach().amax(1, keepdim=True)).exp()
+        over_image = over_image / over_image.sum(1, keepdim=True)
+        pooled = (over_image.transpose(1, 2) @ image).unflatten(1, by_head)  # B, heads, T, D
         gathered = torch.einsum("bhtd,hcd->bthc", pooled, self.image_value.weight.unflatten(0, by_head))
         text_update = self.text_out(gathered.flatten(2) + self.image_value.bias)
-        return image + image_update, text + self.text_gain.weight * text_update
+        return in_pieces(read_text, image, scores), text + self.text_gain.weight * text_update
 
 
 class DifferentialAttention(Attention):
@@ -98,12 +105,16 @@ class EnhancerLayer(GradientCheckpointingLayer):
         placed = words + text_positions
         words = self.text_attention_norm(words + self.text_attention(placed, placed, words, text.phrase_mask[:, None]))
         words = self.text_ffn_norm(words + self.text_ffn(words))
+        return image._replace(tokens=self._refine_image(cells, image_positions, grid)), text._replace(tokens=words)
 
-        centres, steps = grid.centres[None], grid.cell_sizes[None, None]
-        sampled = self.image_attention(cells + image_positions, cells, image.shapes, centres, steps)
+    @compilable
+    def _refine_image(self, cells: Tensor, positions: Tensor, grid: TokenGrid) -> Tensor:
+        sampled = self.image_attention(cells + positions, cells, grid.frames, grid.layout)
+        return in_pieces(self._feed_forward, cells, sampled)
+
+    def _feed_forward(self, cells: Tensor, sampled: Tensor) -> Tensor:
         cells = self.image_attention_norm(cells + sampled)
-        cells = self.image_ffn_norm(cells + self.image_ffn(cells))
-        return image._replace(tokens=cells), text._replace(tokens=words)
+        return self.image_ffn_norm(cells + self.image_ffn(cells))
 
 
 class Enhancer(nn.Module):

@@ -9,7 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from .compiling import compilable
 from .configuration_fr import FRGroundingConfig
+from .constants import constant, floats
 from .layers import Attention, ConstantLinear, Learned, Linear, sine_encoding
 from .pyramid import per_position, resized
 
@@ -24,10 +26,14 @@ def language_level(maps: Tensor, size: tuple[int, ...]) -> Tensor:
 
 def position_codes(features: Tensor, channels: int | None = None) -> Tensor:
     """(1, C, H, W) codes of where each position is. Without them "left" would mean nothing to attention."""
-    axes = [(torch.arange(extent, device=features.device) + 0.5) / extent - 0.5 for extent in features.shape[2:]]
+    return _position_codes(features.shape[2:], channels or features.shape[1], features.dtype, features.device)
+
+
+@constant
+def _position_codes(size: tuple[int, ...], channels: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    axes = [(torch.arange(extent, device=device) + 0.5) / extent - 0.5 for extent in size]
     places = torch.stack(torch.meshgrid(*axes, indexing="ij"), -1) * POSITION_TURNS
-    codes = sine_encoding(places, (channels or features.shape[1]) // 2, POSITION_TEMPERATURE)
-    return codes[None].permute(0, 3, 1, 2).to(features.dtype)
+    return sine_encoding(places, channels // 2, POSITION_TEMPERATURE)[None].permute(0, 3, 1, 2).to(dtype)
 
 
 def as_tokens(features: Tensor) -> Tensor:
@@ -111,29 +117,29 @@ class GlobalContext(nn.Module):
         self.strengths = ConstantLinear(2 * level_count, level_count, start=-3.0)
 
     def forward(self, levels: list[Tensor]) -> list[Tensor]:
-        means = torch.stack([level.mean((1, 2, 3)) for level in levels], 1)
-        squares = torch.stack([level.square().mean((1, 2, 3)) for level in levels], 1)
-        statistics = torch.cat([means, (squares - means.square()).clamp(min=1e-6).sqrt()], 1)
+        dtype = levels[0].dtype
+        means = torch.stack([level.mean((1, 2, 3), dtype=torch.float32) for level in levels], 1)
+        squares = torch.stack([level.square().mean((1, 2, 3), dtype=torch.float32) for level in levels], 1)
+        statistics = torch.cat([means, (squares - means.square()).clamp(min=1e-6).sqrt()], 1).to(dtype)
         size_logits = self.size_logits(statistics).float()
-        heights, widths = ([level.shape[axis] for level in levels] for axis in (2, 3))
+        heights, widths = (tuple(level.shape[axis] for level in levels) for axis in (2, 3))
         shares = size_logits.detach().softmax(1)
-        height, width = ((shares * shares.new_tensor(sides)).sum(1).round() for sides in (heights, widths))
+        height, width = ((shares * floats(sides, shares.device)).sum(1).round() for sides in (heights, widths))
         # Rounding passes no gradient, so the size weights also scale the level weights.
-        weights = (size_logits + self.level_logits.weight).softmax(1).to(means.dtype)[..., None, None]
+        weights = (size_logits + self.level_logits.weight).softmax(1).to(dtype)[..., None, None]
         strengths = self.strengths(statistics).sigmoid()[..., None, None]
 
         # Resizing is a matrix product along each axis, so samples of different sizes still run as one batch.
-        columns = [resampling(width, side, widths[0], side).to(means.dtype) for side in widths]
+        columns = [resampling(width, side, widths[0], side).to(dtype) for side in widths]
         narrowed = [matrix[:, None] @ level.permute(0, 2, 3, 1) for matrix, level in zip(columns, levels, strict=True)]
         rows = [weights[:, index] * resampling(height, side, heights[0], side) for index, side in enumerate(heights)]
-        blend = torch.cat(rows, 2).to(means.dtype) @ torch.cat(narrowed, 1).flatten(2)  # E, H, W * C
+        blend = torch.cat(rows, 2).to(dtype) @ torch.cat(narrowed, 1).flatten(2)  # E, H, W * C
         fused = []
         for index, level in enumerate(levels):
             to_rows = strengths[:, index] * resampling(heights[index], height, heights[index], heights[0])
             to_columns = resampling(widths[index], width, widths[index], widths[0])
-            context = to_columns.to(blend.dtype)[:, None] @ (to_rows.to(blend.dtype) @ blend).unflatten(
-                2, (widths[0], -1)
-            )
+            spread = (to_rows.to(blend.dtype) @ blend).unflatten(2, (widths[0], -1))
+            context = to_columns.to(blend.dtype)[:, None] @ spread
             fused.append(level + context.permute(0, 3, 1, 2))
         return fused
 
@@ -168,6 +174,7 @@ class MultiLevelFusion(nn.Module):
         self.calibration = ScaleCalibration(width)
         self.global_context = GlobalContext(len(config.feature_strides))
 
+    @compilable
     def forward(self, levels: list[Tensor], language: Tensor) -> list[Tensor]:
         # Everything that depends on the language alone is computed once, on its own grid, and then resized.
         projected = self.text_projection(language)

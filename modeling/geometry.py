@@ -3,19 +3,24 @@
 Inside the model a box is (centre x, centre y, width, height) as fractions of the input, in float32.
 """
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
+from .bilinear import level_layout
 from .boxes import MAX_LOG_GROWTH
 from .configuration_rs_dino import RSDinoConfig
+from .constants import cell_indices, constant, extent_of
 from .image_encoder import ImageFeatures
 from .layers import sine_encoding
 
 ANCHOR_CELLS = 4
 POSITION_PERIOD = 512
+
+
+Shapes = tuple[tuple[int, int], ...]
 
 
 class TokenGrid(NamedTuple):
@@ -24,29 +29,43 @@ class TokenGrid(NamedTuple):
     cell_sizes: Tensor  # levels, 2
     cells: Tensor  # N, 2: the centres in whole half-cells of the finest level, for exact sorting
     far_corners: Tensor  # N, 2
+    extents: Tensor  # levels, 2: width and height, in cells
+    frames: Tensor  # 1, N, levels, 4: where each token samples from, for deformable attention
+    layout: Tensor  # levels, 3
+
+    def frames_of(self, boxes: Tensor, points: int) -> Tensor:
+        """A query samples from its box's centre, and an offset of `points` reaches the box's edge."""
+        centres, sizes = boxes[:, :, None].chunk(2, -1)
+        return torch.cat([centres * self.extents - 0.5, sizes * self.extents / (2 * points)], -1)
 
 
-@lru_cache(maxsize=16)
-@torch.inference_mode(False)  # a cached grid may serve training next
-def token_grid(shapes: tuple[tuple[int, int], ...], device: torch.device) -> TokenGrid:
-    indices = torch.cat([torch.ones(shape).nonzero().flip(-1) for shape in shapes])
+@constant
+def token_grid(shapes: Shapes, device: torch.device) -> TokenGrid:
+    indices = torch.cat([cell_indices(shape) for shape in shapes])
     levels = torch.cat([torch.full((height * width,), level) for level, (height, width) in enumerate(shapes)])
     extents = torch.tensor(shapes, dtype=torch.float32).flip(-1)
     centres, far_corners = ((indices + shift) / extents[levels] for shift in (0.5, 1.0))
-    cells = (2 * indices + 1) << levels[:, None]
-    return TokenGrid(*(field.to(device) for field in (centres, levels, 1 / extents, cells, far_corners)))
+    cells = (2 * indices + 1) * 2 ** levels[:, None]
+    frames = functional.pad(centres[None, :, None] * extents - 0.5, (0, 2), value=1.0)
+    fields = (centres, levels, 1 / extents, cells, far_corners, extents, frames, level_layout(shapes, device))
+    return TokenGrid(*(field.to(device) for field in fields))
+
+
+@constant
+def _token_positions(shapes: Shapes, width: int, temperature: float, device: torch.device) -> Tensor:
+    return sine_encoding(token_grid(shapes, device).far_corners.flip(-1), width // 2, temperature)
 
 
 class NormalizedGeometry:
     """Grounding DINO's: anchors, positions and box steps are all fractions of the input, whatever its size."""
 
     def __init__(self, config: RSDinoConfig, image: ImageFeatures) -> None:
-        self.config = config
+        self.config, self.shapes = config, image.shapes
         self.grid = token_grid(image.shapes, image.tokens.device)
 
     def token_positions(self) -> Tensor | float:
         temperature = self.config.positional_embedding_temperature
-        return sine_encoding(self.grid.far_corners.flip(-1), self.config.d_model // 2, temperature)
+        return _token_positions(self.shapes, self.config.d_model, temperature, self.grid.levels.device)
 
     def anchors(self) -> tuple[Tensor, Tensor]:
         """Each token's first box, and whether the token may propose one."""
@@ -55,7 +74,7 @@ class NormalizedGeometry:
         return anchors, ((anchors > 0.01) & (anchors < 0.99)).all(-1, keepdim=True)
 
     def box_positions(self, boxes: Tensor) -> Tensor:
-        return sine_encoding(boxes[..., [1, 0, 2, 3]], self.config.d_model // 2)
+        return sine_encoding(torch.cat([boxes[..., :2].flip(-1), boxes[..., 2:]], -1), self.config.d_model // 2)
 
     def move(self, boxes: Tensor, steps: Tensor) -> Tensor:
         return (boxes.logit(1e-5) + steps.float()).sigmoid()
@@ -66,8 +85,7 @@ class PixelGeometry(NormalizedGeometry):
 
     def __init__(self, config: RSDinoConfig, image: ImageFeatures, training: bool) -> None:
         super().__init__(config, image)
-        height, width = image.size
-        self.periods = self.grid.centres.new_tensor([width, height, width, height]) / POSITION_PERIOD
+        self.periods = extent_of(image.size, image.tokens.device) / POSITION_PERIOD
         self.origin = self.periods.new_zeros(len(image.tokens), 1, 4)
         if training:  # a crop stands for any part of a tile
             self.origin[..., :2].uniform_(-0.25, 1.0)

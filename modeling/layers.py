@@ -5,10 +5,15 @@ special starting value lives in a leaf class here, and is set with `nn.init`, wh
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
+from transformers.activations import GELUActivation
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
+
+TOKENS_AT_ONCE = 2048
 
 
 class Learned(nn.Module):
@@ -50,11 +55,17 @@ class FeedForward(nn.Module):
         self.activation = activation
 
     def forward(self, hidden: Tensor) -> Tensor:
-        return self.fc2(self.activation(self.fc1(hidden)))
+        return self.fc2(activated(self.fc1, self.activation, hidden))
 
 
 class Attention(nn.Module):
-    """Multi-head attention. Masks are boolean, and true where attention is allowed."""
+    """Multi-head attention. Masks are boolean, and true where attention is allowed.
+
+    The model's `attn_implementation` serves where there is no mask. Flash attention cannot take ours, so SDPA does.
+    """
+
+    config: Any = None  # the model sets it
+    is_causal = False
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
@@ -66,10 +77,43 @@ class Attention(nn.Module):
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
         query, key, value = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in (query, key, value))
-        return functional.scaled_dot_product_attention(query, key, value, mask).transpose(1, 2)  # B, Q, heads, C
+        name = self.config._attn_implementation if self.config and mask is None else "sdpa"
+        attend = ALL_ATTENTION_FUNCTIONS.get_interface(name, sdpa_attention_forward)
+        return attend(self, query, key, value, mask, scaling=query.shape[-1] ** -0.5)[0]  # B, Q, heads, C
 
     def forward(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None) -> Tensor:
         return self.out_proj(self.attend(self.query(query), self.key(key), self.value(value), mask).flatten(2))
+
+
+def is_bare_inference(layer: nn.Module, inputs: Tensor) -> bool:
+    """Whether using a layer's weights directly skips nothing: no gradient, autocast, export, adapter or hook."""
+    if torch.is_grad_enabled() or torch.is_autocast_enabled(inputs.device.type) or torch.compiler.is_exporting():
+        return False
+    is_wrapped = type(layer) not in (nn.Linear, Linear) or "forward" in vars(layer)
+    return not (is_wrapped or layer._forward_hooks or layer._forward_pre_hooks)
+
+
+def activated(layer: nn.Linear, activation: Callable[[Tensor], Tensor], hidden: Tensor) -> Tensor:
+    """`activation(layer(hidden))`. In inference the matrix product applies the activation as it writes its result."""
+    # That GELU is the tanh form, which is within half precision's rounding of the exact one.
+    is_gelu = isinstance(activation, GELUActivation) and hidden.is_cuda and hidden.element_size() == 2
+    if not (is_gelu or isinstance(activation, nn.ReLU)) or not is_bare_inference(layer, hidden):
+        return activation(layer(hidden))
+    rows = torch._addmm_activation(layer.bias, hidden.flatten(0, -2), layer.weight.T, use_gelu=is_gelu)
+    return rows.unflatten(0, hidden.shape[:-1])
+
+
+def in_pieces(function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
+    """Apply a function that treats each token of (B, N, ...) by itself.
+
+    CPU inference takes a few tokens at a time. The temporaries then stay in the cache, and their memory is reused
+    instead of being fetched from the system page by page.
+    """
+    count = min(-(-tensors[0].shape[:2].numel() // TOKENS_AT_ONCE), tensors[0].shape[1])
+    if not tensors[0].is_cpu or torch.is_grad_enabled() or torch.compiler.is_compiling() or count < 2:
+        return function(*tensors)
+    pieces = zip(*(tensor.tensor_split(count, 1) for tensor in tensors), strict=True)
+    return torch.cat([function(*piece) for piece in pieces], 1)
 
 
 def gather_rows(values: Tensor, rows: Tensor) -> Tensor:

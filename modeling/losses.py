@@ -1,6 +1,5 @@
 """RS-DINO's losses: classification against the text, L1 and GIoU, on every layer."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 import torch
@@ -18,24 +17,28 @@ QUALITY_POWER = 1.5
 
 
 def layer_losses(
-    prediction: Prediction, matches: Tensor, targets: Targets, config: RSDinoConfig, image_weights: Tensor
+    layers: Prediction, matches: Tensor, targets: Targets, config: RSDinoConfig, image_weights: Tensor
 ) -> dict[str, Tensor]:
-    """Weighted losses per matched query. A match learns its IoU as its score; easy background counts for little."""
-    images, queries = (matches >= 0).nonzero(as_tuple=True)
-    gt_labels, gt_boxes = (field[images, matches[images, queries]] for field in (targets.labels, targets.boxes))
-    pred_boxes = prediction.boxes[images, queries]
+    """Weighted losses per matched query, summed over layers that are stacked as (layers, B, Q, ...).
+
+    A match learns its IoU as its score; easy background counts for little.
+    """
+    is_match, images = matches >= 0, torch.arange(len(image_weights), device=matches.device)[:, None]
+    gt_labels, gt_boxes = (field[images, matches.clamp(min=0)] for field in (targets.labels, targets.boxes))
+    pred_boxes = layers.boxes.where(is_match[..., None], gt_boxes)  # masked, as picking rows would wait for the GPU
     iou, giou = overlaps(to_corners(pred_boxes), to_corners(gt_boxes))
 
-    logits = prediction.logits.clamp(min=-1e4)  # labels that only pad the batch are -inf
-    qualities, weights = torch.zeros_like(logits), logits.detach().sigmoid() ** QUALITY_POWER
-    qualities[images, queries, gt_labels] = iou.detach() ** QUALITY_POWER
-    weights[images, queries, gt_labels] = 1.0
-    weights, box_weights = weights * image_weights[:, None, None], image_weights[images]
-    count = box_weights.sum().clamp(min=1)
+    logits = layers.logits.clamp(min=-1e4)  # labels that only pad the batch are -inf
+    is_answer = is_match[..., None] & (gt_labels[..., None] == torch.arange(logits.shape[-1], device=logits.device))
+    qualities = is_answer * iou.detach()[..., None] ** QUALITY_POWER
+    weights = torch.where(is_answer, 1.0, logits.detach().sigmoid() ** QUALITY_POWER) * image_weights[:, None, None]
+    box_weights = is_match * image_weights[:, None]
+    counts = box_weights.sum((1, 2), keepdim=True).clamp(min=1)
+    weights, box_weights = weights / counts[..., None], box_weights / counts
     return {
-        "class": functional.binary_cross_entropy_with_logits(logits, qualities, weights, reduction="sum") / count,
-        "l1": config.bbox_loss_coefficient * (box_weights * (pred_boxes - gt_boxes).abs().sum(-1)).sum() / count,
-        "giou": config.giou_loss_coefficient * (box_weights * (1 - giou)).sum() / count,
+        "class": functional.binary_cross_entropy_with_logits(logits, qualities, weights, reduction="sum"),
+        "l1": config.bbox_loss_coefficient * (box_weights * (pred_boxes - gt_boxes).abs().sum(-1)).sum(),
+        "giou": config.giou_loss_coefficient * (box_weights * (1 - giou)).sum(),
     }
 
 
@@ -48,20 +51,21 @@ def detection_losses(
 ) -> dict[str, Tensor]:
     """Named losses, each summed over the layers. The total is their sum."""
     slots = 0 if denoising is None else denoising.boxes.shape[1]
-    matched = [proposals, *(Prediction(layer.logits[:, slots:], layer.boxes[:, slots:]) for layer in layers)]
+    stacked = [torch.stack(field) for field in zip(*layers, strict=True)]
+    decoded = Prediction(*(field[:, :, slots:] for field in stacked))
+    first, *others = match([proposals, *map(Prediction, *decoded)], targets, config)
+    counts = targets.mask.sum(1).float()
     # One marina would otherwise outweigh the rest of its batch.
-    counts = proposals.boxes.new_tensor(targets.counts)
     weights = ((config.crowd_size or torch.inf) / counts).clamp(max=1)
-    parts = [
-        ("decoder" if depth else "proposal", layer_losses(prediction, matches, targets, config, weights))
-        for depth, (prediction, matches) in enumerate(zip(matched, match(matched, targets, config), strict=True))
-    ]
+    parts = {
+        "proposal": (Prediction(*(field[None] for field in proposals)), first[None], weights),
+        "decoder": (decoded, torch.stack(others), weights),
+    }
     if denoising is not None:
-        for layer in layers:
-            denoised = Prediction(layer.logits[:, :slots], layer.boxes[:, :slots])
-            parts.append(("denoising", layer_losses(denoised, denoising.matches, targets, config, counts.sign())))
-    totals: dict[str, Tensor] = defaultdict(lambda: proposals.boxes.new_zeros(()))
-    for part, losses in parts:
-        for name, loss in losses.items():
-            totals[f"{part}_{name}"] = totals[f"{part}_{name}"] + loss
-    return dict(totals)
+        denoised = Prediction(*(field[:, :, :slots] for field in stacked))
+        parts["denoising"] = (denoised, denoising.matches.expand(len(layers), -1, -1), counts.sign())
+    return {
+        f"{part}_{name}": loss
+        for part, (predictions, matches, image_weights) in parts.items()
+        for name, loss in layer_losses(predictions, matches, targets, config, image_weights).items()
+    }

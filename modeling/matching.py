@@ -50,7 +50,7 @@ def _compare(
     iou, giou = overlaps(to_corners(gt_boxes)[:, None], to_corners(boxes)[None])
     costs = (
         config.class_cost * focal.T[gt_labels]
-        + config.bbox_loss_coefficient * torch.cdist(gt_boxes, boxes, p=1)
+        + config.bbox_loss_coefficient * (gt_boxes.T[:, :, None] - boxes.T.contiguous()[:, None]).abs().sum(0)
         - config.giou_loss_coefficient * giou
     )
     # A diverged model should surface as a non-finite loss, not as an error inside the solver.

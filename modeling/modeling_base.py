@@ -5,7 +5,8 @@ from typing import Any, Self
 from torch import nn
 from transformers import AutoModel, PreTrainedModel
 
-from .layers import initialize
+from .layers import Attention, initialize
+from .replay import replayer_of
 
 TEXT_ENCODER_PREFIX = "text_encoder.network."
 
@@ -14,12 +15,22 @@ class SkygroundModel(PreTrainedModel):
     main_input_name = "pixel_values"
     input_modalities = ("image", "text")
     supports_gradient_checkpointing = True
-    _supports_sdpa = True
+    _supports_sdpa = _supports_flash_attn = _supports_attention_backend = True
     pipeline_task: str
     pipeline_reference: str  # in processing/, whose files the processor saves
 
+    def __init__(self, config: Any) -> None:
+        # Flash attention cannot take Swin's bias, and would make a text encoder wait for the GPU to drop its padding.
+        for part in (config.backbone_config, config.text_config):
+            if part is not None and part._attn_implementation not in (None, "eager"):
+                part._attn_implementation = "sdpa"
+        super().__init__(config)
+
     def post_init(self) -> None:
         super().post_init()
+        for module in self.modules():
+            if isinstance(module, Attention):
+                module.config = self.config
         if self.config.external_text_encoder:
             self._keys_to_ignore_on_load_missing = {TEXT_ENCODER_PREFIX}
         self.train()
@@ -33,9 +44,20 @@ class SkygroundModel(PreTrainedModel):
     def train(self, mode: bool = True) -> Self:
         """Frozen parts get no gradient, and keep their statistics and dropout as in evaluation."""
         super().train(mode)
+        if mode:
+            replayer_of(self).forget()
         for module in self.frozen_modules():
             module.eval().requires_grad_(False)
         return self
+
+    def _apply(self, *args: Any, **kwargs: Any) -> Any:
+        """A model that leaves the GPU takes its graphs' memory with it."""
+        replayer_of(self).forget()
+        return super()._apply(*args, **kwargs)
+
+    def expect_passes(self, count: int) -> None:
+        """Say how many passes the present job still needs. On a GPU, a job that is long enough is compiled."""
+        replayer_of(self).expected_calls = count
 
     def load_text_encoder(self, name: str, **download: Any) -> None:
         network = self.text_encoder.network

@@ -10,11 +10,13 @@ from transformers.utils import ModelOutput
 from .boxes import to_centres, to_corners
 from .chag import ImageToTextAttention, ObjectnessAttention
 from .configuration_fr import FRGroundingConfig
+from .constants import extent_of
 from .fusion import ConcatenationFusion, MultiLevelFusion
 from .layers import gather_rows
 from .modeling_base import SkygroundModel
 from .pyramid import PyramidEncoder
 from .ranking import log_ranks
+from .replay import replayed
 from .roi_heads import RoIHeads
 from .rpn import RegionProposalNetwork
 from .sentence_encoder import SentenceEncoder, Sentences
@@ -51,6 +53,7 @@ class FRModel(SkygroundModel):
             }[self.config.freeze]
         )
 
+    @replayed
     def encode_images(self, pixel_values: Tensor) -> list[Tensor]:
         """The part of the work that does not depend on the text."""
         return self.image_encoder(pixel_values.to(self.dtype))
@@ -73,8 +76,11 @@ class FRForObjectDetection(FRModel):
 
     def forward(self, pixel_values: Tensor, labels: Labels | None = None) -> FROutput:
         """`labels` has, for each image, `class_labels` and `boxes` like `pred_boxes`."""
-        size, levels = pixel_values.shape[2:], self.encode_images(pixel_values)
-        extent = torch.tensor([size[1], size[0]] * 2, device=pixel_values.device)
+        return self._detect(self.encode_images(pixel_values), tuple(pixel_values.shape[2:]), labels=labels)
+
+    @replayed
+    def _detect(self, levels: list[Tensor], size: tuple[int, ...], *, labels: Labels | None = None) -> FROutput:
+        extent = extent_of(size, levels[0].device)
         targets = _pixel_targets(labels, len(self.config.classes), extent)
         objectness, steps = self.rpn(levels)
         proposals, rpn_losses = self.rpn.propose(objectness, steps, size, targets)
@@ -118,21 +124,30 @@ class FRForVisualGrounding(FRModel):
             if len(pixel_values) not in (1, len(input_ids)):
                 raise ValueError(f"{len(input_ids)} expressions on {len(pixel_values)} images need image_ids")
             image_ids = torch.arange(len(input_ids), device=input_ids.device) % len(pixel_values)
-        levels = [level[image_ids] for level in self.encode_images(pixel_values)]
-        sentences = self.text_encoder(input_ids, attention_mask)
-        return self.ground(levels, sentences, pixel_values.shape[2:], labels, output_heat_maps)
+        image_ids = torch.as_tensor(image_ids, device=input_ids.device)
+        levels, sentences = self.encode_images(pixel_values), self.encode_sentences(input_ids, attention_mask)
+        return self.ground(levels, image_ids, sentences, tuple(pixel_values.shape[2:]), output_heat_maps, labels=labels)
 
+    @replayed
+    def encode_sentences(self, input_ids: Tensor, attention_mask: Tensor | None) -> Sentences:
+        """The part of the work that does not depend on the images."""
+        return self.text_encoder(input_ids, attention_mask)
+
+    @replayed
     def ground(
         self,
         levels: list[Tensor],
+        image_ids: Tensor,
         sentences: Sentences,
         size: tuple[int, ...],
+        output_heat_maps: bool,
+        *,
         labels: Labels | None = None,
-        output_heat_maps: bool = False,
     ) -> FROutput:
-        """Find each sentence in its own row of an encoded batch, whose images had (height, width) `size`."""
-        extent = torch.tensor([size[1], size[0]] * 2, device=sentences.rows.device)
-        classed = labels and [{**label, "class_labels": extent.new_zeros(len(label["boxes"]))} for label in labels]
+        """Find each sentence in its image of an encoded batch, whose images had (height, width) `size`."""
+        levels = [level.permute(0, 2, 3, 1).index_select(0, image_ids).permute(0, 3, 1, 2) for level in levels]
+        extent = extent_of(size, image_ids.device)
+        classed = labels and [{**label, "class_labels": image_ids.new_zeros(len(label["boxes"]))} for label in labels]
         targets = _pixel_targets(classed, 1, extent)
         levels = self.fusion(levels, sentences.maps)
         if self.text_attention is not None:
@@ -158,7 +173,7 @@ class FRForVisualGrounding(FRModel):
 def _pixel_targets(labels: Labels | None, class_count: int, extent: Tensor) -> Targets | None:
     if labels is None:
         return None
-    targets = pad_targets(labels, [class_count] * len(labels), extent.device)
+    targets = pad_targets(labels, torch.full((1,), class_count, device=extent.device))
     return targets._replace(boxes=to_corners(targets.boxes) * extent)
 
 

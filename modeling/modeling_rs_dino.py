@@ -19,6 +19,7 @@ from .layers import gather_rows
 from .losses import detection_losses
 from .modeling_base import SkygroundModel
 from .query_selection import QuerySelection
+from .replay import replayed
 from .targets import Labels, pad_targets
 from .text_encoder import TextEncoder, TextFeatures
 
@@ -68,39 +69,42 @@ class RSDinoForObjectDetection(SkygroundModel):
         Images of different sizes run apart, without their padding, so that none affects another.
         `token_type_ids` is accepted because Grounding DINO's processor returns it; a prompt is one segment.
         """
+        if len(input_ids) not in (1, len(pixel_values)):
+            raise ValueError(f"there are {len(input_ids)} prompts for {len(pixel_values)} images")
         text = self.text_encoder(input_ids, attention_mask, label_ids)
-        parts = []
-        for (height, width), rows in _group_by_size(pixel_values, pixel_mask).items():
-            index = input_ids.new_tensor(rows)
-            image = self.encode_images(pixel_values[index, :, :height, :width])
-            prompts = text.select(index % len(input_ids))
-            parts.append((rows, self.detect(image, prompts, labels and [labels[row] for row in rows])))
+        groups, parts = _group_by_size(pixel_values, pixel_mask), []
+        for (height, width), rows in groups.items():
+            pixels, prompts = (pixel_values, text) if len(groups) == 1 else (pixel_values[rows], text.select(rows))
+            image = self.encode_images(pixels[:, :, :height, :width])
+            parts.append((rows, self.detect(image, prompts, labels=labels and [labels[row] for row in rows])))
         output = parts[0][1] if len(parts) == 1 else _reassemble(parts)
-        padding = (0, self.config.max_text_len - input_ids.shape[1])
-        logits = functional.pad(output.logits, padding, value=-torch.inf)
-        output = RSDinoOutput(**{**output, "logits": logits, "input_ids": input_ids, "label_ids": text.label_ids})
+        logits = functional.pad(output.logits, (0, self.config.max_text_len - text.mask.shape[1]), value=-torch.inf)
+        label_ids = text.label_ids[:, : input_ids.shape[1]].clone()
+        output = RSDinoOutput(**{**output, "logits": logits, "input_ids": input_ids, "label_ids": label_ids})
         return output if return_dict else output.to_tuple()
 
+    @replayed
     def encode_images(self, pixel_values: Tensor) -> ImageFeatures:
         """The part of the work that does not depend on the labels."""
         return self.image_encoder(pixel_values.to(self.dtype))
 
-    def detect(self, image: ImageFeatures, text: TextFeatures, labels: Labels | None = None) -> RSDinoOutput:
-        """Find one prompt in each encoded image."""
+    @replayed
+    def detect(self, image: ImageFeatures, text: TextFeatures, *, labels: Labels | None = None) -> RSDinoOutput:
+        """Find one prompt in each encoded image: its own, or the same in all."""
+        text = text.expand(len(image.tokens))
+        targets = None if labels is None else pad_targets(labels, text.label_weights.any(-1).sum(1))
         geometry = make_geometry(self.config, image, self.training)
         image, text = self.enhancer(image, text, geometry)
         (content, boxes, ranks), proposals = self.query_selection(image.tokens, text, geometry, labels is not None)
 
         denoising, mask, slots = None, None, 0
-        if labels is not None:
-            targets = pad_targets(labels, text.label_weights.any(-1).sum(1).tolist(), boxes.device)
-            if self.training and self.config.denoising_pairs:
-                denoising = make_denoising(targets, text, self.config.denoising_pairs, boxes.shape[1])
-                content, boxes = torch.cat([denoising.content, content], 1), torch.cat([denoising.boxes, boxes], 1)
-                mask, slots = denoising.mask, denoising.boxes.shape[1]
+        if targets is not None and self.training and self.config.denoising_pairs:
+            denoising = make_denoising(targets, text, self.config.denoising_pairs, boxes.shape[1])
+            content, boxes = torch.cat([denoising.content, content], 1), torch.cat([denoising.boxes, boxes], 1)
+            mask, slots = denoising.mask, denoising.boxes.shape[1]
         layers, token_logits = self.decoder(content, boxes, image, text, geometry, mask, slots, labels is not None)
 
-        losses = None if labels is None else detection_losses(proposals, layers, denoising, targets, self.config)
+        losses = None if targets is None else detection_losses(proposals, layers, denoising, targets, self.config)
         best_first = ranks.argsort(1) + slots
         return RSDinoOutput(
             loss=losses and sum(losses.values()),

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from .boxes import to_centres
 from .configuration_fr import FRGroundingConfig
+from .constants import extent_of
 from .layers import ConstantLinear, Linear
 from .sentence_encoder import Sentences
 
@@ -27,7 +28,7 @@ class Wishes(NamedTuple):
         return (features * self.appearance[:, None]).float().sum(-1) * features.shape[-1] ** -0.5
 
     def preferences(self, boxes: Tensor, size: Sequence[int]) -> Tensor:
-        centres, sides = (to_centres(boxes) / boxes.new_tensor([size[1], size[0]] * 2)).chunk(2, -1)
+        centres, sides = (to_centres(boxes) / extent_of(size, boxes.device)).chunk(2, -1)
         places = 2 * centres - 1
         terms = torch.cat([places, places.square(), sides.clamp(min=1e-3).log().mean(-1, keepdim=True)], -1)
         return GEOMETRY_GAIN * (terms * self.geometry.float()[:, None]).sum(-1)

@@ -6,14 +6,16 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torchvision.ops import roi_align
 
+from .bilinear import level_layout, read_bilinear
 from .boxes import apply_steps, overlaps, steps_between
 from .configuration_fr import FRGroundingConfig
+from .constants import floats
+from .fusion import as_tokens
 from .layers import ConstantLinear, gather_rows
 from .ranking import SentenceRanking, ranking_loss
 from .rpn import Proposals, clip_to
-from .sampling import nearest_targets, sample, target_mask
+from .sampling import nearest_targets, sample
 from .sentence_encoder import Sentences
 from .targets import Targets
 
@@ -30,17 +32,19 @@ class Regions(NamedTuple):
     preferences: Tensor | None  # B, P: how well each box's place and size suit the sentence
 
 
-def pool_regions(levels: Sequence[Tensor], strides: Sequence[int], boxes: Tensor) -> Tensor:
-    """(B * P, C * 49) features, each box from the level on which it is 7 to 14 cells wide."""
-    images = torch.arange(len(boxes), device=boxes.device).repeat_interleave(boxes.shape[1])
-    rois = torch.cat([images[:, None], boxes.flatten(0, 1)], 1)
-    cells = (rois[:, 3:] - rois[:, 1:3]).prod(1).clamp(min=1).sqrt() / strides[0]
-    homes = (cells / POOLED_SIDE).log2().floor().clamp(0, min(len(levels), POOLED_LEVELS) - 1)
-    pooled = rois.new_zeros(len(rois), levels[0].shape[1] * POOLED_SIDE**2)
-    for home, (level, stride) in enumerate(zip(levels[:POOLED_LEVELS], strides, strict=False)):
-        rows = (homes == home).nonzero()[:, 0]
-        pooled[rows] = roi_align(level, rois[rows], POOLED_SIDE, 1 / stride, sampling_ratio=1, aligned=True).flatten(1)
-    return pooled
+def pool_regions(tokens: Tensor, shapes: tuple[tuple[int, ...], ...], finest_stride: int, boxes: Tensor) -> Tensor:
+    """RoIAlign on a pyramid (B, N, C), each box from the level on which it is 7 to 14 cells wide: B, P, C * 49."""
+    (batch, count, channels), device = tokens.shape, tokens.device
+    low, high = (boxes / finest_stride).chunk(2, -1)
+    homes = ((high - low).prod(-1).sqrt() / POOLED_SIDE).nan_to_num().clamp(1, 2 ** (len(shapes) - 1)).log2().floor()
+    heights, widths, starts = level_layout(shapes, device)[homes.long()].unbind(-1)  # B, P
+    starts = starts + count * torch.arange(batch, dtype=starts.dtype, device=device)[:, None]
+    bins = (torch.arange(POOLED_SIDE, device=device) + 0.5) / POOLED_SIDE
+    places = (low[..., None] + (high - low)[..., None] * bins) / 2 ** homes[..., None, None] - 0.5  # B, P, 2, 7
+    x, y = places.clamp(min=0).minimum(torch.stack([widths, heights], -1)[..., None] - 1).unbind(2)
+    layout = torch.stack([heights, widths, starts])[..., None, None]
+    pooled = read_bilinear(tokens.flatten(0, 1), x[..., None, :], y[..., None], 1.0, layout, points=1)
+    return pooled.view(batch, -1, POOLED_SIDE**2, channels).transpose(2, 3).flatten(2)
 
 
 class RoIHead(nn.Module):
@@ -76,16 +80,16 @@ class RoIHeads(nn.Module):
         sentences: Sentences | None = None,
     ) -> tuple[Regions, dict[str, Tensor]]:
         boxes, mask = self._sample(proposals, targets) if targets is not None and self.training else proposals
-        levels = [level.float().contiguous() for level in levels[:POOLED_LEVELS]]
+        tokens = torch.cat([as_tokens(level) for level in levels[:POOLED_LEVELS]], 1)
+        shapes = tuple(tuple(level.shape[2:]) for level in levels[:POOLED_LEVELS])
         wishes = self.ranking(sentences) if self.ranking else None
         stage_logits, losses = [], {}
         for number, (stage, least_iou) in enumerate(zip(self.stages, self.ious, strict=True), 1):
-            pooled = pool_regions(levels, self.config.feature_strides, boxes)
-            hidden, logits, steps = stage(pooled.unflatten(0, mask.shape))
+            hidden, logits, steps = stage(pool_regions(tokens, shapes, self.config.feature_strides[0], boxes))
             if wishes is not None:
                 logits = logits + functional.pad(wishes.appearance_logits(hidden)[..., None], (1, 0))
             # Later stages correct less, so they count in finer steps.
-            units = boxes.new_tensor(STEP_UNITS) / number
+            units = floats(STEP_UNITS, boxes.device) / number
             moved = apply_steps(boxes, steps * units)
             refined = clip_to(moved.detach().nan_to_num(), size)
             preferences = None if wishes is None else wishes.preferences(refined, size)
@@ -105,10 +109,7 @@ class RoIHeads(nn.Module):
         return Regions(boxes, mask, torch.stack(stage_logits).mean(0), preferences), losses
 
     def _sample(self, proposals: Proposals, targets: Targets) -> Proposals:
-        boxes, mask = (
-            torch.cat([proposals.boxes, targets.boxes], 1),
-            torch.cat([proposals.mask, target_mask(targets)], 1),
-        )
+        boxes, mask = torch.cat([proposals.boxes, targets.boxes], 1), torch.cat([proposals.mask, targets.mask], 1)
         positive = nearest_targets(boxes, targets)[0] >= self.ious[0]
         rows, used = sample(mask & positive, mask & ~positive, self.config.roi_samples, POSITIVE_SHARE)
         return Proposals(gather_rows(boxes, rows), used)

@@ -1,7 +1,6 @@
 """The region proposal network. Boxes are corners in pixels, in float32."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 import torch
@@ -11,7 +10,10 @@ from torchvision.ops import nms
 
 from .boxes import apply_steps, steps_between, to_corners
 from .configuration_fr import FRGroundingConfig
+from .constants import cell_indices, constant, extent_of
 from .fusion import as_tokens
+from .kernel_suppression import MOST_CANDIDATES, fused_suppression
+from .kernels import use_kernels
 from .layers import ConstantLinear, gather_rows
 from .pyramid import per_position
 from .sampling import nearest_targets, sample
@@ -27,21 +29,27 @@ class Proposals(NamedTuple):
     mask: Tensor  # B, P: false on padding
 
 
-@lru_cache(maxsize=16)
-@torch.inference_mode(False)  # cached anchors may serve training next
+@constant
 def make_anchors(
     shapes: tuple[tuple[int, ...], ...], strides: tuple[int, ...], cells: tuple[float, ...], device: torch.device
 ) -> Tensor:
     unit_sizes = torch.tensor([[side / ratio**0.5, side * ratio**0.5] for side in cells for ratio in ASPECT_RATIOS])
     levels = []
     for shape, stride in zip(shapes, strides, strict=True):
-        centres = torch.ones(shape).nonzero().flip(-1)[:, None] + 0.5
+        centres = cell_indices(shape)[:, None] + 0.5
         levels.append(stride * torch.cat(torch.broadcast_tensors(centres, unit_sizes), -1).flatten(0, 1))
     return to_corners(torch.cat(levels)).to(device)
 
 
 def clip_to(boxes: Tensor, size: Sequence[int]) -> Tensor:
-    return boxes.clamp(min=0).minimum(boxes.new_tensor([size[1], size[0]] * 2))
+    return boxes.clamp(min=0).minimum(extent_of(size, boxes.device))
+
+
+def suppress(boxes: Tensor, count: int, most_iou: float) -> Tensor:
+    """The first `count` rows that NMS keeps of boxes (B, N, 4) that come best first. -1 pads, so shapes are static."""
+    places, spare = torch.arange(count, device=boxes.device), torch.full((count,), -1, device=boxes.device)
+    scores = -torch.arange(boxes.shape[1], device=boxes.device, dtype=boxes.dtype)
+    return torch.stack([torch.cat([nms(image, scores, most_iou), spare])[places] for image in boxes])
 
 
 class RegionProposalNetwork(nn.Module):
@@ -57,7 +65,7 @@ class RegionProposalNetwork(nn.Module):
 
     def forward(self, levels: list[Tensor]) -> tuple[list[Tensor], Tensor]:
         """Each level's objectness logits (B, A, H, W), and the steps (B, N, 4) from all anchors to their boxes."""
-        hidden = [self.conv(level).relu() for level in levels]
+        hidden = [self.conv(level).relu_() for level in levels]
         steps = torch.cat([self.steps(as_tokens(level)) for level in hidden], 1)
         return [per_position(self.objectness, level) for level in hidden], steps.reshape(len(steps), -1, 4).float()
 
@@ -72,15 +80,12 @@ class RegionProposalNetwork(nn.Module):
         return self._best_distinct(logits.detach(), steps.detach(), anchors, size), losses
 
     def _best_distinct(self, logits: Tensor, steps: Tensor, anchors: Tensor, size: Sequence[int]) -> Proposals:
-        logits, rows = logits.topk(min(self.config.rpn_candidates, logits.shape[1]))
+        rows = logits.topk(min(self.config.rpn_candidates, logits.shape[1])).indices
         boxes = clip_to(apply_steps(gather_rows(anchors, rows), gather_rows(steps, rows)).nan_to_num(), size)
         # In training, a long tail of poor proposals would crowd the hard negatives out of the RoI sample.
         count = min(self.config.num_proposals, 2 * self.config.roi_samples if self.training else rows.shape[1])
-        spare = rows.new_full((count,), -1)  # a fixed number of proposals keeps later shapes static
-        places = torch.arange(len(spare), device=rows.device)
-        kept = torch.stack(
-            [torch.cat([nms(*image, NMS_IOU), spare])[places] for image in zip(boxes, logits, strict=True)]
-        )
+        is_fused = use_kernels(boxes) and rows.shape[1] <= MOST_CANDIDATES
+        kept = (fused_suppression if is_fused else suppress)(boxes, count, NMS_IOU)
         boxes = gather_rows(boxes, kept.clamp(min=0))
         return Proposals(boxes, (kept >= 0) & (boxes[..., 2:] > boxes[..., :2]).all(-1))
 

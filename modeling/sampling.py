@@ -9,17 +9,12 @@ from .targets import Targets
 PAIRS_AT_ONCE = 1 << 23  # bounds the memory in crowded images
 
 
-def target_mask(targets: Targets) -> Tensor:
-    places = torch.arange(targets.labels.shape[1], device=targets.labels.device)
-    return places < places.new_tensor(targets.counts)[:, None]
-
-
 @torch.no_grad()
 def nearest_targets(boxes: Tensor, targets: Targets) -> tuple[Tensor, Tensor, Tensor]:
     """For boxes (B, N, 4): the best IoU, whose it is, and whether no other box fits some target better."""
     best = boxes.new_zeros(boxes.shape[:2])
     owners, is_closest = torch.zeros_like(best, dtype=torch.long), torch.zeros_like(best, dtype=torch.bool)
-    mask, step = target_mask(targets), max(PAIRS_AT_ONCE // best.numel(), 1)
+    mask, step = targets.mask, max(PAIRS_AT_ONCE // best.numel(), 1)
     for first in range(0, mask.shape[1], step):
         chunk = slice(first, first + step)
         iou = overlaps(targets.boxes[:, chunk, None], boxes[:, None])[0] * mask[:, chunk, None]  # B, M, N

@@ -38,7 +38,8 @@ class SentenceEncoder(nn.Module):
         # With all padding moved to the right, no model's positions depend on the side or the amount.
         order = (torch.arange(mask.shape[1], device=mask.device) - mask * mask.shape[1]).argsort(1)
         input_ids, mask = input_ids.gather(1, order), mask.gather(1, order)
-        output = self.network(input_ids=input_ids, attention_mask=mask, output_hidden_states=True)
+        no_cache = {"use_cache": False} if self.is_causal else {}
+        output = self.network(input_ids=input_ids, attention_mask=mask, output_hidden_states=True, **no_cache)
         tokens = torch.stack(output.hidden_states[1:][-4:]).mean(0)
         pooled = getattr(output, "pooler_output", None)
         if pooled is None:

@@ -10,14 +10,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers.modeling_layers import GradientCheckpointingLayer
 
+from .compiling import compilable
+from .kernel_depthwise import fused_depthwise
+from .kernels import use_kernels
 from .layers import Learned
 
 
 class DepthwiseConv(nn.Conv2d):
-    """A size-keeping depth-wise convolution.
-
-    A dilated one runs as a plain one on each interleaved sub-grid: the same sums, on far faster library kernels.
-    """
+    """A size-keeping depth-wise convolution."""
 
     def __init__(self, channels: int, kernel: int, spacing: int = 1) -> None:
         super().__init__(channels, channels, kernel, padding=kernel // 2, groups=channels)
@@ -31,8 +31,13 @@ class DepthwiseConv(nn.Conv2d):
         return functional.conv2d(grids, self.weight[..., taps, taps], self.bias, padding=reach, groups=self.groups)
 
     def forward(self, features: Tensor) -> Tensor:
-        if self.spacing == 1:
-            return self._convolve(features)
+        if use_kernels(features):
+            taps = self.weight[:, 0].permute(1, 2, 0)
+            return fused_depthwise(features.permute(0, 2, 3, 1), taps, self.bias, self.spacing).permute(0, 3, 1, 2)
+        return self._convolve(features) if self.spacing == 1 else self._convolve_sub_grids(features)
+
+    def _convolve_sub_grids(self, features: Tensor) -> Tensor:
+        """A dilated convolution as a plain one on each interleaved sub-grid: the same sums, on far faster kernels."""
         batch, channels, height, width = features.shape
         step = self.spacing
         if height % step or width % step:
@@ -75,6 +80,7 @@ class MSLKA(GradientCheckpointingLayer):
         self.project = nn.Linear(channels, channels)
         self.gain = Learned(channels)
 
+    @compilable
     def forward(self, features: Tensor) -> Tensor:
         features = features.permute(0, 2, 3, 1)  # B, H, W, C
         *groups, value = self.expand(self.norm(features)).split([*self.group_sizes, features.shape[-1]], -1)

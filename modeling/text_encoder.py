@@ -5,15 +5,20 @@ alone, so each distinct phrase of a batch is encoded once, as a row of its own.
 """
 
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModel
 
 from .configuration_rs_dino import RSDinoConfig
 from .layers import Linear
+
+MOST_PROMPTS = 16  # whose features are remembered
+TOKEN_STEP = 4  # prompts are padded to a multiple: a GPU's fast matrix products need aligned rows
 
 
 class TextFeatures(NamedTuple):
@@ -24,8 +29,15 @@ class TextFeatures(NamedTuple):
     label_ids: Tensor  # B, T: a token's label, or -1
     label_weights: Tensor  # B, L, T: each row averages one label's tokens; zero for labels that only pad the batch
 
-    def select(self, rows: Tensor) -> "TextFeatures":
-        return TextFeatures(*(field[rows] for field in self))
+    def select(self, rows: list[int]) -> "TextFeatures":
+        """The prompts of some of a batch's images. One prompt stands for all."""
+        return self if len(self.tokens) == 1 else TextFeatures(*(field[rows] for field in self))
+
+    def expand(self, batch: int) -> "TextFeatures":
+        return TextFeatures(*(field.expand(batch, *field.shape[1:]) for field in self))
+
+
+_remembered: WeakKeyDictionary[nn.Module, dict[Any, TextFeatures]] = WeakKeyDictionary()
 
 
 class TextEncoder(nn.Module):
@@ -38,15 +50,40 @@ class TextEncoder(nn.Module):
     def forward(
         self, input_ids: Tensor, attention_mask: Tensor | None = None, label_ids: Tensor | None = None
     ) -> TextFeatures:
-        """`label_ids` gives each token's label, or -1. Without it, labels are what stands between separators."""
+        """`label_ids` gives each token's label, or -1. Without it, labels are what stands between separators.
+
+        In inference, recent prompts are remembered for as long as the weights keep their values.
+        """
         if input_ids.shape[1] > self.config.max_text_len:
             raise ValueError(
                 f"the prompt has {input_ids.shape[1]} tokens and one pass takes {self.config.max_text_len}; "
                 "the pipeline takes any number of labels"
             )
+        if self.training or torch.is_grad_enabled() or torch.compiler.is_compiling():
+            return self._encode(input_ids, attention_mask, label_ids)
+        prompt = str([None if ids is None else ids.tolist() for ids in (input_ids, attention_mask, label_ids)])
+        key, remembered = (prompt, *self._circumstances(input_ids.device)), _remembered.setdefault(self, {})
+        features = remembered.pop(key, None) or self._encode(input_ids, attention_mask, label_ids)
+        remembered[key] = features
+        for oldest in list(remembered)[:-MOST_PROMPTS]:
+            remembered.pop(oldest, None)
+        return features
+
+    def _circumstances(self, device: torch.device) -> tuple[Any, ...]:
+        """What features depend on besides the prompt. Norms see writes through `.data`, which versions do not."""
+        weights = [weight for weight in self.parameters() if weight.is_floating_point()]
+        norms = torch._foreach_norm(weights, dtype=torch.promote_types(weights[0].dtype, torch.float32))
+        autocast = torch.is_autocast_enabled(device.type) and torch.get_autocast_dtype(device.type)
+        modes = (device, weights[0].dtype, autocast, torch.is_inference_mode_enabled(), self.config.standalone_phrases)
+        return (*modes, *torch.stack(norms).tolist())
+
+    def _encode(self, input_ids: Tensor, attention_mask: Tensor | None, label_ids: Tensor | None) -> TextFeatures:
         mask = torch.ones_like(input_ids, dtype=torch.bool) if attention_mask is None else attention_mask.bool()
         if label_ids is None:
             label_ids = self._find_labels(input_ids, mask)
+        spare = (0, -input_ids.shape[1] % TOKEN_STEP)
+        input_ids, mask = functional.pad(input_ids, spare), functional.pad(mask, spare)
+        label_ids = functional.pad(label_ids, spare, value=-1)
         is_exporting = torch.compiler.is_exporting()  # an exported graph cannot take its shapes from the prompt
         label_count = input_ids.shape[1] // 2 if is_exporting else int(label_ids.max()) + 1
         if not label_count:

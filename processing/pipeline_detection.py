@@ -79,9 +79,9 @@ class DetectionPipeline(ScenePipeline):
         texts = [model.text_encoder(**ids) for ids in encoded]
 
         def predict(pixels: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-            image, rows = model.encode_images(pixels), torch.zeros(len(pixels), dtype=torch.long, device=pixels.device)
+            image = model.encode_images(pixels)
             for text in texts:
-                output = model.detect(image, text.select(rows))
+                output = model.detect(image, text)
                 yield output.label_logits, output.pred_boxes
 
         return [label for prompt in prompts for label in prompt], predict

@@ -63,9 +63,8 @@ class GroundingPipeline(ScenePipeline):
         for first in range(0, len(texts), batch_size):
             batch = texts[first : first + batch_size]
             tokens = self.processor(text=batch).to(self.device)
-            sentences = self.model.text_encoder(tokens["input_ids"], tokens["attention_mask"])
-            repeated = [level[tokens["image_ids"]] for level in levels]
-            output = self.model.ground(repeated, sentences, shape, output_heat_maps=heat_maps)
+            sentences = self.model.encode_sentences(tokens["input_ids"], tokens["attention_mask"])
+            output = self.model.ground(levels, tokens["image_ids"], sentences, shape, heat_maps)
             best = self.processor.post_process_visual_grounding(
                 output, [(source.height, source.width)], 1 if top_k is None else top_k, config.nms_threshold
             )

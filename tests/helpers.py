@@ -9,6 +9,7 @@ import rasterio
 import torch
 import transformers
 from rasterio.transform import from_origin
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import skyground
 from skyground.data.synthetic import Placed, draw_scene
@@ -80,6 +81,23 @@ def shaken(model):
         for parameter in model.parameters():
             parameter.add_(0.1 * torch.randn_like(parameter))
     return model
+
+
+def random_labels(count, label_count):
+    boxes = torch.cat([0.2 + 0.6 * torch.rand(count, 2), 0.05 + 0.2 * torch.rand(count, 2)], 1)
+    return {"class_labels": torch.randint(label_count, (count,)), "boxes": boxes}
+
+
+class Operations(TorchDispatchMode):
+    """Lists the operators that a block runs."""
+
+    def __init__(self):
+        super().__init__()
+        self.names = []
+
+    def __torch_dispatch__(self, operator, types, arguments=(), keywords=None):
+        self.names.append(operator.__name__.partition(".")[0])
+        return operator(*arguments, **(keywords or {}))
 
 
 def noise(height, width, seed=0):

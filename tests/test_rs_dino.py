@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from helpers import corners, noise, shaken, tiny_rs_dino, tiny_tokenizer, two_object_scene
+from helpers import corners, noise, random_labels, shaken, tiny_rs_dino, tiny_tokenizer, two_object_scene
 from skyground.modeling.heads import Prediction
 from skyground.modeling.targets import pad_targets
 from torch.nn import functional
@@ -23,11 +23,6 @@ VARIANTS = [
     {"stage_attention": "ema", "decoder_ffn": "glu", "share_box_heads": True},
     {"backbone_config": None, "timm_backbone": "test_resnet"},
 ]
-
-
-def random_labels(count, label_count):
-    boxes = torch.cat([0.2 + 0.6 * torch.rand(count, 2), 0.05 + 0.2 * torch.rand(count, 2)], 1)
-    return {"class_labels": torch.randint(label_count, (count,)), "boxes": boxes}
 
 
 @pytest.mark.parametrize("changes", VARIANTS)
@@ -110,7 +105,7 @@ def test_matching_finds_each_of_two_thousand_boxes():
     torch.manual_seed(0)
     labels, order = random_labels(2000, 5), torch.randperm(2000)
     logits = 10.0 * functional.one_hot(labels["class_labels"][order]) - 5
-    targets = pad_targets([labels], [5], "cpu")
+    targets = pad_targets([labels], torch.tensor([5]))
     [matches] = matching.match(
         [Prediction(logits[None], labels["boxes"][order][None])], targets, skyground.RSDinoConfig()
     )
@@ -129,7 +124,7 @@ def test_denoising_queries_leak_nothing_to_the_others():
 def test_denoising_recovers_only_real_boxes():
     model, processor = tiny_rs_dino()
     text = model.text_encoder(**processor(text=[["ship"]] * 3))
-    targets = pad_targets([random_labels(count, 1) for count in (0, 2, 9)], [1] * 3, "cpu")
+    targets = pad_targets([random_labels(count, 1) for count in (0, 2, 9)], torch.ones(3))
     matches = denoising.make_denoising(targets, text, 4, 20).matches
     assert (matches[0] == -1).all() and (matches[:, 4:] == -1).all()
     assert sorted(matches[1, :4].tolist()) == [0, 0, 1, 1]
