@@ -1,5 +1,6 @@
 """The networks and their losses. These files are flat and self-contained, so that they can ship in a Hub repository."""
 
+from .compiling import compiled_layers, is_worth_compiling
 from .configuration_base import SkygroundConfig
 from .configuration_fr import FRGroundingConfig
 from .configuration_rs_dino import RSDinoConfig
@@ -16,4 +17,6 @@ __all__ = [
     "RSDinoForObjectDetection",
     "SkygroundConfig",
     "SkygroundModel",
+    "compiled_layers",
+    "is_worth_compiling",
 ]

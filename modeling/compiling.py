@@ -7,6 +7,8 @@ from typing import Any, TypeVar, cast
 
 import torch
 
+from .kernels import use_kernels
+
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 # Cautious allowances, not measurements: a compile must earn its time back even on a slow host.
@@ -16,9 +18,9 @@ MOST_VARIANTS = 64  # of one function; each backbone stage is one
 _requests: list[None] = []  # not thread-local: gradient checkpointing repeats layers on autograd's thread
 
 
-def is_worth_compiling(seconds: float) -> bool:
-    """Whether this much work on a GPU, still to come, would pay for a compile."""
-    return seconds * SAVED_SHARE > COMPILE_SECONDS
+def is_worth_compiling(seconds: float, tensor: torch.Tensor) -> bool:
+    """Whether this much work, still to come on the tensor's device, would pay for a compile. That needs Triton too."""
+    return seconds * SAVED_SHARE > COMPILE_SECONDS and use_kernels(tensor)
 
 
 def compilable(method: Method, dynamic: bool | None = False) -> Method:
@@ -40,7 +42,7 @@ def compiled_layers() -> Iterator[None]:
     """A layer that cannot be compiled runs as it is."""
     _requests.append(None)
     try:
-        with torch._dynamo.config.patch(recompile_limit=MOST_VARIANTS, suppress_errors=True):
+        with torch._dynamo.config.patch(recompile_limit=MOST_VARIANTS, suppress_errors=True, optimize_ddp=False):
             yield
     finally:
         _requests.pop()

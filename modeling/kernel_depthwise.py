@@ -9,8 +9,8 @@ from torch import Tensor
 
 from .kernels import differentiate, jit, launch, operator, tl, triton
 
-PIXELS_AT_ONCE, CHANNELS_AT_ONCE = 128, 32
-BLOCKS_IN_A_SUM = 32  # of the weights' gradient
+PIXELS_AT_ONCE, CHANNELS_AT_ONCE = 64, 32
+BLOCKS_IN_A_SUM = 64  # of the weights' gradient
 
 
 @jit

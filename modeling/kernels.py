@@ -47,9 +47,9 @@ def differentiate(forward: Any, backward: Callable[..., tuple[Tensor, ...]]) -> 
     forward.register_autograd(restore, setup_context=save)
 
 
-def launch(kernel: Any, grid: tuple[int, ...], first: Tensor, *arguments: Any, **settings: Any) -> None:
-    with torch.cuda.device_of(first):
-        kernel[grid](first, *arguments, **settings)
+def launch(kernel: Any, grid: tuple[int, ...], *arguments: Any, **settings: Any) -> None:
+    with torch.cuda.device_of(arguments[0]):
+        kernel[grid](*arguments, **settings)
 
 
 def use_kernels(tensor: Tensor) -> bool:

@@ -22,13 +22,13 @@ from torch.utils import _pytree as pytree
 
 from .compiling import compiled_layers, is_worth_compiling
 from .constants import holding_constants
-from .kernels import use_kernels
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 GRAPH_DEVICE = "cuda"
 CALLS_BEFORE_RECORDING = 2  # a recording costs about three plain passes, which a shape that is met once must not pay
-MOST_GRAPHS, MOST_SIGNATURES = 24, 512  # at either, all are dropped: their shared memory is only freed together
+MOST_GRAPHS = 24
+MOST_MISSES = 512  # calls without a graph, after which all graphs make room: they share memory, so they go together
 
 
 class Graph(NamedTuple):
@@ -86,6 +86,7 @@ class Replayer:
         self.signatures: dict[Any, Signature] = {}
         self.state: ModelState | None = None
         self.stream: Any = None
+        self.misses = 0
         self.expected_calls = 0  # still to come in the present job, where that is known
 
     def forget(self) -> None:
@@ -101,9 +102,8 @@ class Replayer:
             arguments = [next(remaining) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
             return method(model, *pytree.tree_unflatten(arguments, structure))
 
-        is_full = len(self.signatures) > MOST_SIGNATURES or len(self._graphs()) > MOST_GRAPHS
-        if self.state is None or is_full or stream != self.stream or not self.state.is_current():
-            self.signatures, self.state, self.stream = {}, ModelState(model), stream
+        if self.state is None or self.misses >= MOST_MISSES or stream != self.stream or not self.state.is_current():
+            self.signatures, self.state, self.stream, self.misses = {}, ModelState(model), stream, 0
         shapes = tuple((leaf.shape, leaf.dtype, leaf.device) if isinstance(leaf, Tensor) else leaf for leaf in leaves)
         precision = torch.is_autocast_enabled(device.type) and torch.get_autocast_dtype(device.type)
         key = (method, shapes, precision, torch.is_inference_mode_enabled())
@@ -115,6 +115,7 @@ class Replayer:
             except RuntimeError as error:  # such as a text encoder that waits for the GPU, or too little memory
                 signature.has_failed = True
                 warnings.warn(f"{method.__name__} runs more slowly, as it cannot be recorded: {error}", stacklevel=1)
+        self.misses += signature.graph is None
         return call(tensors) if signature.graph is None else signature.graph.replay(tensors)
 
     def _graphs(self) -> list[Graph]:
@@ -123,11 +124,11 @@ class Replayer:
     def _is_due(self, signature: Signature, tensor: Tensor) -> bool:
         """Whether to record now: for the first time, or again with compiled layers."""
         if signature.graph is None:
-            return signature.calls > CALLS_BEFORE_RECORDING
+            return signature.calls > CALLS_BEFORE_RECORDING and len(self._graphs()) < MOST_GRAPHS
         # A shape that has been rare in this job will stay rare; without a plan, a job is taken to be half done.
         share = signature.calls / max(other.calls for other in self.signatures.values())
         seconds = signature.graph.seconds * max(signature.calls, share * self.expected_calls)
-        return not signature.graph.is_compiled and is_worth_compiling(seconds) and use_kernels(tensor)
+        return not signature.graph.is_compiled and is_worth_compiling(seconds, tensor)
 
     def _record(self, call: Callable[[list[Tensor]], Any], tensors: list[Tensor], compiled: bool) -> Graph:
         inputs, kind = [tensor.clone() for tensor in tensors], tensors[0].device.type

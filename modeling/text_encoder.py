@@ -71,7 +71,7 @@ class TextEncoder(nn.Module):
 
     def _circumstances(self, device: torch.device) -> tuple[Any, ...]:
         """What features depend on besides the prompt. Norms see writes through `.data`, which versions do not."""
-        weights = [weight for weight in self.parameters() if weight.is_floating_point()]
+        weights: list[Tensor] = [weight for weight in self.parameters() if weight.is_floating_point()]
         norms = torch._foreach_norm(weights, dtype=torch.promote_types(weights[0].dtype, torch.float32))
         autocast = torch.is_autocast_enabled(device.type) and torch.get_autocast_dtype(device.type)
         modes = (device, weights[0].dtype, autocast, torch.is_inference_mode_enabled(), self.config.standalone_phrases)

@@ -3,10 +3,11 @@
 from .detections import areas, intersections, iou
 from .georeference import WGS84, Georeference
 from .opening import image_size, open_image
-from .pipeline_base import box_dict
+from .pipeline_base import Outcome, box_dict
 from .pipeline_detection import DetectionPipeline, FixedClassPipeline
 from .pipeline_grounding import GroundingPipeline, LowScoreWarning, named_class
 from .pixels import PixelSource
+from .precision import fast_dtype
 from .processing_fr import FRGroundingProcessor
 from .processing_rs_dino import RSDinoProcessor
 from .prompts import check_expressions, check_labels, spoken
@@ -21,6 +22,7 @@ __all__ = [
     "Georeference",
     "GroundingPipeline",
     "LowScoreWarning",
+    "Outcome",
     "PixelSource",
     "RSDinoProcessor",
     "StretchLimits",
@@ -28,6 +30,7 @@ __all__ = [
     "box_dict",
     "check_expressions",
     "check_labels",
+    "fast_dtype",
     "image_size",
     "intersections",
     "iou",

@@ -3,9 +3,10 @@
 import logging
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -26,32 +27,49 @@ GEO_KEYS_TAG = 34735
 logging.getLogger("PIL.TiffImagePlugin").addHandler(logging.NullHandler())
 
 
+class Opening(NamedTuple):
+    """An image whose header has been read. Any thread can do the rest."""
+
+    pixel_count: int
+    finish: Callable[[], PixelSource]
+
+
 def open_image(
     image: Any, bands: Sequence[int] | None = None, stretch: str | None = None, timeout: float | None = 120
 ) -> PixelSource:
     """`image` is a path, a URL, a Pillow image or an array. `bands` count from 1; `stretch` is "0,2047" or "2%,98%"."""
+    return start_opening(image, bands, stretch, timeout).finish()
+
+
+def start_opening(
+    image: Any, bands: Sequence[int] | None = None, stretch: str | None = None, timeout: float | None = 120
+) -> Opening:
     if isinstance(image, PixelSource):
-        return image
+        return _opened(image)
     limits = None if stretch is None else StretchLimits.parse(stretch)
     if isinstance(image, Image.Image):
-        return ArraySource("the image", viewed_array(image), bands, limits)
+        return _opened(ArraySource("the image", viewed_array(image), bands, limits))
     if hasattr(image, "__array__"):
-        return ArraySource("the array", np.asarray(image), bands, limits)
+        return _opened(ArraySource("the array", np.asarray(image), bands, limits))
     if not isinstance(image, str | os.PathLike):
         raise TypeError(f"an image is a path, a URL, a Pillow image or an array, not {type(image).__name__}")
     name = os.fspath(image)
     is_remote = is_url(name) or name.startswith("data:image/")
     if is_url(name) and not urlsplit(name).path.lower().endswith(PHOTO_ENDINGS):
-        return RasterSource(name, name, bands, limits)
+        return _opened(RasterSource(name, name, bands, limits))
     if not is_remote and not Path(name).is_file():
         raise FileNotFoundError(f"{name}: no such file")
-    try:
-        photo = np.asarray(load_image(name, timeout)) if is_remote else _read_photo(Path(name))
-    except Exception as error:  # decoders and HTTP clients raise many kinds
-        raise OSError(f"{name[:300]}: is not a readable image, or is truncated ({error})") from error
+    with _decoding(name):
+        photo = load_image(name, timeout) if is_remote else _open_photo(Path(name))
     if photo is None:
-        return RasterSource(name, Path(name).resolve(), bands, limits)
-    return ArraySource(name, photo, bands, limits)
+        return _opened(RasterSource(name, Path(name).resolve(), bands, limits))
+
+    def decode() -> PixelSource:
+        with _decoding(name), closing(photo):
+            array = viewed_array(photo)
+        return ArraySource(name, array, bands, limits)
+
+    return Opening(photo.width * photo.height, decode)
 
 
 def image_size(path: Path) -> tuple[int, int]:
@@ -64,11 +82,16 @@ def image_size(path: Path) -> tuple[int, int]:
         return source.width, source.height
 
 
-def _read_photo(path: Path) -> np.ndarray | None:
-    if photo := _open_photo(path):
-        with photo:
-            return viewed_array(photo)
-    return None
+@contextmanager
+def _decoding(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # decoders and HTTP clients raise many kinds
+        raise OSError(f"{name[:300]}: is not a readable image, or is truncated ({error})") from error
+
+
+def _opened(source: PixelSource) -> Opening:
+    return Opening(source.width * source.height, lambda: source)
 
 
 def _open_photo(path: Path) -> Image.Image | None:

@@ -1,26 +1,39 @@
 """What the detection and grounding pipelines share."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from PIL import Image
 from transformers import Pipeline
 
-from .opening import open_image
+from .grouping import Grouper, Job
 from .pixels import PixelSource
+from .precision import fast_dtype
 
 READING_OPTIONS = ("bands", "stretch", "timeout")
+BATCHES_IN_A_GROUP = 4  # of images, so that reading, the model and post-processing overlap
 
 
 def box_dict(box: Sequence[float]) -> dict[str, float]:
     return dict(zip(("xmin", "ymin", "xmax", "ymax"), box, strict=True))
 
 
+class Outcome(NamedTuple):
+    source: PixelSource | None  # closed by now, unless the caller opened it
+    result: Any
+    error: Exception | None = None
+
+    def unwrap(self) -> Any:
+        if self.error is not None:
+            raise self.error
+        return self.result
+
+
 class ScenePipeline(Pipeline):
-    """Takes images and a text argument. A subclass reads the pixels that it needs in `_forward`."""
+    """Takes images and a text argument. A subclass's `_forward` takes a group of jobs, and reads what it needs."""
 
     _load_processor = True
     _load_image_processor = _load_video_processor = _load_feature_extractor = _load_tokenizer = False
@@ -28,6 +41,13 @@ class ScenePipeline(Pipeline):
     model_options: tuple[str, ...]
     cpu_batch_size: int
     gpu_batch_size: int
+    mixes_texts: bool  # whether images with different texts can share a batch
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # The model may be the caller's own, so its weights keep their precision.
+        is_open = kwargs.get("dtype") == "auto" and self.model.dtype == torch.float32
+        self.autocast_dtype = fast_dtype(self.device) if is_open else None
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         known = (*READING_OPTIONS, *self.model_options)
@@ -41,64 +61,93 @@ class ScenePipeline(Pipeline):
 
     def run(self, image: Any, text: Any, **options: Any) -> Any:
         """One image gives its result, a list a list, and any other iterable an iterator."""
-        options.pop("num_workers", None)  # reading is always overlapped
-        reading, model, _ = self._sanitize_parameters(**{"batch_size": self._batch_size, **options})
-        settings: tuple[dict[str, Any], ...] = (
-            {**self._preprocess_params, **reading},
-            {**self._forward_params, **model},
-            {},
-        )
-
-        def run_one(item: Any, text: Any) -> Any:
-            item = item if isinstance(item, dict) else {"image": item}
-            return self.run_single({self.text_argument: text, **item}, *settings)
-
         if isinstance(image, list | tuple):
-            is_per_image = (
-                isinstance(text, list | tuple) and text and all(isinstance(part, list | tuple) for part in text)
-            )
-            if is_per_image and len(text) != len(image):
-                raise ValueError(f"there are {len(image)} images but {len(text)} lists of {self.text_argument}")
-            return [run_one(item, text[index] if is_per_image else text) for index, item in enumerate(image)]
+            if isinstance(text, list | tuple) and text and all(isinstance(part, list | tuple) for part in text):
+                if len(text) != len(image):
+                    raise ValueError(f"there are {len(image)} images but {len(text)} lists of {self.text_argument}")
+                image = [self._as_inputs(item, own) for item, own in zip(image, text, strict=True)]
+            return [outcome.unwrap() for outcome in self.outcomes(image, text, **options)]
         is_single = isinstance(image, str | bytes | dict | Image.Image | np.ndarray | torch.Tensor)
         if not is_single and (isinstance(image, Iterable) or hasattr(image, "__getitem__")):
-            return (run_one(item, text) for item in image)
-        return run_one(image, text)
+            return (outcome.unwrap() for outcome in self.outcomes(image, text, **options))
+        return self.run([self._as_inputs(image, text)], None, **options)[0]
 
-    def preprocess(self, inputs: dict[str, Any], **reading: Any) -> dict[str, Any]:
-        return {"text": self.check_text(inputs[self.text_argument]), "image": inputs["image"], "reading": reading}
+    def outcomes(
+        self,
+        images: Iterable[Any],
+        text: Any = None,
+        on_open: Callable[[PixelSource], None] | None = None,
+        **options: Any,
+    ) -> Iterator[Outcome]:
+        """For each image in turn its result, or the error that it alone caused. `on_open` may refuse an image."""
+        options.pop("num_workers", None)  # reading is always overlapped
+        reading, settings, _ = self._sanitize_parameters(**{"batch_size": self._batch_size, **options})
+        reading, settings = {**self._preprocess_params, **reading}, {**self._forward_params, **settings}
+        is_batched = settings["batch_size"] or self.device.type != "cpu"
+        settings["batch_size"] = settings["batch_size"] or (self.gpu_batch_size if is_batched else self.cpu_batch_size)
+        if settings["batch_size"] < 1:
+            raise ValueError(f"batch_size must be at least 1, not {settings['batch_size']}")
+        group_size = BATCHES_IN_A_GROUP * settings["batch_size"] if is_batched else 1
+
+        def prepare(item: Any) -> tuple[Any, Any]:
+            return self.preprocess(self._as_inputs(item, text))
+
+        groups = Grouper(prepare, reading, group_size, self.mixes_texts, on_open).groups(images)
+        return (outcome for group in groups for outcome in self._answer(group, settings))
+
+    def _as_inputs(self, item: Any, text: Any) -> dict[str, Any]:
+        return {self.text_argument: text, **(item if isinstance(item, dict) else {"image": item})}
+
+    def _answer(self, group: list[Job] | Exception, settings: dict[str, Any]) -> Iterator[Outcome]:
+        if isinstance(group, Exception):
+            yield Outcome(None, None, group)
+            return
+        try:
+            with self.inference():
+                outputs = self._forward(group, **settings)
+        except (OSError, ValueError) as error:
+            for job in group:  # apart, so that a damaged file costs no other its result
+                yield from self._answer([job] if len(group) > 1 else error, settings)
+            return
+        for job, output in zip(group, outputs, strict=True):
+            yield Outcome(job.source, self.postprocess(output))
+
+    def preprocess(self, inputs: dict[str, Any]) -> tuple[Any, Any]:
+        return inputs["image"], self.check_text(inputs[self.text_argument])
 
     def check_text(self, text: Any) -> Any:
         raise NotImplementedError
 
-    def forward(self, model_inputs: dict[str, Any], **options: Any) -> Any:
-        with self._opened(model_inputs["image"], model_inputs["reading"]) as source, self.inference():
-            return self._forward({"source": source, "text": model_inputs["text"]}, **options)
-
-    @contextmanager
-    def _opened(self, image: Any, reading: dict[str, Any]) -> Iterator[PixelSource]:
-        source = open_image(image, **reading)
-        with nullcontext() if source is image else source:
-            yield source
-
     @contextmanager
     def inference(self) -> Iterator[None]:
-        was_training = self.model.training
+        was_training, dtype = self.model.training, self.autocast_dtype
         if was_training:
             self.model.eval()
+        precision = torch.autocast(self.device.type, dtype) if dtype else nullcontext()
         try:
-            with self.device_placement(), torch.inference_mode():
+            with self.device_placement(), torch.inference_mode(), precision:
                 yield
         finally:
+            self.model.expect_passes(0)
             if was_training:
                 self.model.train()
 
-    def default_batch_size(self) -> int:
-        return self.cpu_batch_size if self.device.type == "cpu" else self.gpu_batch_size
+    def pixel_values(self, images: Sequence[np.ndarray], size: tuple[int, int]) -> torch.Tensor:
+        """8-bit images as one batch of (height, width) `size`, padded with zeros at the bottom and the right."""
+        # From pinned memory, the copy does not wait for the batch that the GPU is still working on.
+        staged = torch.empty(len(images), *size, 3, dtype=torch.uint8, pin_memory=self.device.type == "cuda")
+        for row, image in zip(staged.numpy(), images, strict=True):
+            row[: image.shape[0], : image.shape[1]] = image[..., :3]
+        pixels = self.processor.normalize(staged.to(self.device, non_blocking=self.device.type == "cuda"))
+        for row, image in enumerate(images):
+            if image.shape[:2] != size:
+                pixels[row, :, image.shape[0] :] = pixels[row, :, :, image.shape[1] :] = 0
+        return pixels
 
-    def pixel_values(self, images: Sequence[Image.Image]) -> torch.Tensor:
-        pixels = torch.from_numpy(np.stack([np.asarray(image)[..., :3] for image in images]))
-        return self.processor.normalize(pixels.to(self.device))
+    def check_scores(self, scores: torch.Tensor) -> None:
+        """A score that is not a number would pass for an empty image."""
+        if scores.isnan().any():
+            raise FloatingPointError("the model's scores are not numbers: if its weights are sound, use dtype float32")
 
     def save_pretrained(self, save_directory: Any, **kwargs: Any) -> None:
         self.model.save_pretrained(save_directory, **kwargs)

@@ -6,22 +6,20 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 from torchvision.ops import batched_nms, nms
 
 from .detections import Detections
+from .grouping import Job
+from .overlap import fetch_later
 from .pipeline_base import ScenePipeline, box_dict
-from .pixels import PixelSource
-from .processing_base import best_labels
+from .processing_base import best_labels, pixel_corners
 from .prompts import check_labels, encode_prompts, split_into_prompts, spoken
 from .scanning import Scanner, Tile, TileResult, choose_scale
 from .seams import SAME_OBJECT_IOU
-from .tiling import round_up
 
 MERGE_FLOOR = 0.1  # weaker pieces than the threshold still help to complete an object that a seam cuts
 BUSY_SCORE = 0.7  # of the model's threshold
 FULL_SHARE = 0.8  # of its queries
-SMALLEST_INPUT = 64
 
 Predictor = Callable[[Tensor], Iterator[tuple[Tensor, Tensor]]]  # pixels to (label logits, boxes) for each prompt
 
@@ -29,6 +27,7 @@ Predictor = Callable[[Tensor], Iterator[tuple[Tensor, Tensor]]]  # pixels to (la
 class DetectionPipeline(ScenePipeline):
     text_argument = "candidate_labels"
     cpu_batch_size, gpu_batch_size = 1, 8  # tiles
+    mixes_texts = False
     capacity_setting = "num_queries"
     model_options = ("threshold", "top_k", "scale", "whole_size", "nms_threshold", "batch_size", "on_progress")
 
@@ -41,30 +40,35 @@ class DetectionPipeline(ScenePipeline):
 
     def _forward(
         self,
-        inputs: dict[str, Any],
+        jobs: list[Job],
+        batch_size: int,
         threshold: float | None = None,
         top_k: int | None = None,
         scale: float | None = None,
         whole_size: int | None = None,
         nms_threshold: float | None = None,
-        batch_size: int | None = None,
         on_progress: Callable[[int, int], None] | None = None,
-    ) -> tuple[Detections, list[str]]:
+    ) -> list[tuple[Detections, list[str]]]:
         config = self.model.config
         threshold = config.threshold if threshold is None else threshold
         if not 0 <= threshold <= 1:
             raise ValueError(f"the threshold must be from 0 to 1, not {threshold}")
-        source: PixelSource = inputs["source"]
-        labels, predict = self._predictor(inputs["text"])
+
+        def report(done: int, known: int) -> None:
+            self.model.expect_passes((known - done + known * jobs[-1].following // len(jobs)) // batch_size)
+            if on_progress:
+                on_progress(done, known)
+
+        sources, (labels, predict) = [job.source for job in jobs], self._predictor(jobs[0].text)
         floor = min(threshold, BUSY_SCORE * config.threshold, MERGE_FLOOR)
         detect = partial(self._detect_tiles, predict, floor, nms_threshold or config.nms_threshold)
-        batch_size = batch_size or self.default_batch_size()
-        scanner = Scanner(detect, config.tile_size, config.tile_overlap, batch_size, on_progress)
+        scanner = Scanner(detect, config.tile_size, config.tile_overlap, batch_size, report)
         if whole_size is not None:
-            found = scanner.glance(source, whole_size)
+            by_source = scanner.glance(sources, whole_size)
         else:
-            found = scanner.scan(source, choose_scale(source, config.ground_resolutions) if scale is None else scale)
-        return found[found.scores >= threshold][:top_k], labels
+            scales = [choose_scale(source, config.ground_resolutions) if scale is None else scale for source in sources]
+            by_source = scanner.scan(sources, scales)
+        return [(found[found.scores >= threshold][:top_k], labels) for found in by_source]
 
     def postprocess(self, outputs: tuple[Detections, list[str]]) -> list[dict[str, Any]]:
         found, labels = outputs
@@ -88,20 +92,23 @@ class DetectionPipeline(ScenePipeline):
 
     def _detect_tiles(
         self, predict: Predictor, floor: float, nms_threshold: float, tiles: list[Tile]
-    ) -> list[TileResult]:
-        width, height = tiles[0].image.size
-        size = (max(round_up(height), SMALLEST_INPUT), max(round_up(width), SMALLEST_INPUT))
-        pixels = self.pixel_values([tile.image for tile in tiles])
-        answers, offset = [], 0
-        for label_logits, pred_boxes in predict(functional.pad(pixels, (0, size[1] - width, 0, size[0] - height))):
-            scores, places, boxes = best_labels(label_logits, pred_boxes, size)
-            answers.append((boxes, scores, places + offset))
+    ) -> Iterator[TileResult]:
+        """Starts the model. Nothing waits for it until the results are iterated."""
+        size, answers, offset = tiles[0].padded_size, [], 0
+        for label_logits, pred_boxes in predict(self.pixel_values([tile.pixels for tile in tiles], size)):
+            scores, places = best_labels(label_logits)
+            answers.append((pred_boxes, scores, places + offset))
             offset += label_logits.shape[-1]
-        boxes, scores, places = (torch.cat(field, 1).cpu() for field in zip(*answers, strict=True))
-        return [
-            self._distinct(boxes[row, kept], scores[row, kept], places[row, kept], nms_threshold)
-            for row, kept in enumerate((scores >= floor) & (scores > 0))
-        ]
+        fetch = fetch_later(*(torch.cat(field, 1) for field in zip(*answers, strict=True)))
+
+        def results() -> Iterator[TileResult]:
+            pred_boxes, scores, places = fetch()
+            self.check_scores(scores)
+            boxes = pixel_corners(pred_boxes, size)
+            for row, kept in enumerate((scores >= floor) & (scores > 0)):
+                yield self._distinct(boxes[row, kept], scores[row, kept], places[row, kept], nms_threshold)
+
+        return results()
 
     def _distinct(self, boxes: Tensor, scores: Tensor, labels: Tensor, nms_threshold: float) -> TileResult:
         config = self.model.config

@@ -2,15 +2,31 @@
 
 import re
 import warnings
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from itertools import islice
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from torch import Tensor
+from torch.nn import functional
 
+from .grouping import Job
+from .overlap import fetch_later, one_behind, read_ahead
 from .pipeline_base import ScenePipeline, box_dict
 from .pixels import PixelSource
 from .prompts import check_expressions, spoken
 
 TRUSTED_REDUCTION = 4
+LENGTH_STEP = 8  # on a GPU sentences are padded to a multiple, so that few graphs serve all lengths
+
+
+class Question(NamedTuple):
+    image: int  # its place in the encoded batch
+    source: PixelSource
+    text: str
 
 
 class LowScoreWarning(UserWarning):
@@ -20,14 +36,20 @@ class LowScoreWarning(UserWarning):
 def named_class(text: str, trained_labels: dict[str, list[str]] | None) -> str | None:
     """The first trained class that a sentence mentions, by any of its wordings."""
     names = {wording: name for name, wordings in (trained_labels or {}).items() for wording in wordings}
-    pattern = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-    found = re.search(rf"\b({pattern})\b", spoken(text)) if names else None
+    found = _any_of(tuple(names)).search(spoken(text)) if names else None
     return names[found[1]] if found else None
+
+
+@lru_cache(maxsize=4)
+def _any_of(wordings: tuple[str, ...]) -> re.Pattern[str]:
+    longest_first = "|".join(map(re.escape, sorted(wordings, key=len, reverse=True)))
+    return re.compile(rf"\b({longest_first})\b")
 
 
 class GroundingPipeline(ScenePipeline):
     text_argument = "text"
     cpu_batch_size, gpu_batch_size = 4, 16  # expressions
+    mixes_texts = True
     model_options = ("top_k", "threshold", "heat_maps", "batch_size")
 
     def __call__(self, image: Any, text: Any = None, **options: Any) -> Any:
@@ -43,48 +65,88 @@ class GroundingPipeline(ScenePipeline):
 
     def _forward(
         self,
-        inputs: dict[str, Any],
+        jobs: list[Job],
+        batch_size: int,
         top_k: int | None = None,
         threshold: float | None = None,
         heat_maps: bool = False,
-        batch_size: int | None = None,
-    ) -> Any:
-        source: PixelSource = inputs["source"]
-        texts, config, size = check_expressions(inputs["text"]), self.model.config, self.processor.image_processor.size
-        shape = (size["height"], size["width"])
-        if (reduction := max(source.height / shape[0], source.width / shape[1])) > TRUSTED_REDUCTION:
-            source.notes.append(
-                f"seen whole at 1/{reduction:.0f} of its size, so small objects are lost; crop it first"
-            )
-        pixels = self.pixel_values([source.read_resized((0, 0, source.width, source.height), shape[::-1])])
-        levels = self.model.encode_images(pixels)
-        batch_size = batch_size or self.default_batch_size()
-        answers = []
-        for first in range(0, len(texts), batch_size):
-            batch = texts[first : first + batch_size]
-            tokens = self.processor(text=batch).to(self.device)
-            sentences = self.model.encode_sentences(tokens["input_ids"], tokens["attention_mask"])
-            output = self.model.ground(levels, tokens["image_ids"], sentences, shape, heat_maps)
+    ) -> list[tuple[Any, list[str]]]:
+        """For each job its answer, and the warnings that go with it."""
+        config, answers = self.model.config, []
+        for questions, fetch in one_behind(self._ask(jobs, batch_size, heat_maps)):
+            scores, pred_boxes, *maps = fetch()
+            self.check_scores(scores)
             best = self.processor.post_process_visual_grounding(
-                output, [(source.height, source.width)], 1 if top_k is None else top_k, config.nms_threshold
+                SimpleNamespace(scores=scores, pred_boxes=pred_boxes),
+                [(question.source.height, question.source.width) for question in questions],
+                1 if top_k is None else top_k,
+                config.nms_threshold,
             )
-            for row, (text, found) in enumerate(zip(batch, best, strict=True)):
-                rows = self._rows(text, found, config.threshold if threshold is None else threshold)
+            for row, (question, found) in enumerate(zip(questions, best, strict=True)):
+                answers.append(self._rows(question.text, found))
                 if heat_maps:
-                    names = ("feature_maps", "objectness_maps")
-                    rows[0].update({name: [level[row].cpu().numpy() for level in output[name]] for name in names})
-                answers.append(rows[0] if top_k is None else rows)
-        return answers[0] if isinstance(inputs["text"], str) else answers
+                    own, count = [level[row].numpy() for level in maps], len(maps) // 2
+                    answers[-1][0].update(feature_maps=own[:count], objectness_maps=own[count:])
+        remaining, least = iter(answers), config.threshold if threshold is None else threshold
+        return [_for_job(job, list(islice(remaining, len(_texts(job)))), top_k, least) for job in jobs]
 
-    def _rows(self, text: str, found: dict[str, torch.Tensor], threshold: float) -> list[dict[str, Any]]:
-        scores, label = found["scores"].tolist(), named_class(text, self.model.config.trained_labels) or text
-        if scores[0] < threshold:
-            message = f"the best box for {text!r} scores {scores[0]:.2f}, too low to trust (under {threshold:.2f})"
-            warnings.warn(message, LowScoreWarning, stacklevel=1)
-        boxes = map(box_dict, found["boxes"].tolist())
+    def _ask(
+        self, jobs: list[Job], batch_size: int, heat_maps: bool
+    ) -> Iterator[tuple[list[Question], Callable[[], list[Tensor]]]]:
+        """Start the model on one batch of expressions after another. Each image is encoded once."""
+        size = (self.processor.image_processor.size["height"], self.processor.image_processor.size["width"])
+        images = read_ahead(lambda job: _read_whole(job.source, size), jobs, 2 * batch_size)
+        self.model.expect_passes(jobs[0].following // batch_size)
+        for some in _batched(jobs, batch_size):
+            levels = self.model.encode_images(self.pixel_values(list(islice(images, len(some))), size))
+            asked = [Question(row, job.source, text) for row, job in enumerate(some) for text in _texts(job)]
+            for questions in _batched(asked, batch_size):
+                image_ids, *tokens = self._tokenize(questions)
+                output = self.model.ground(levels, image_ids, self.model.encode_sentences(*tokens), size, heat_maps)
+                maps = [*output.feature_maps, *output.objectness_maps] if heat_maps else []
+                yield questions, fetch_later(output.scores, output.pred_boxes, *maps)
+
+    def _tokenize(self, questions: list[Question]) -> list[Tensor]:
+        tokens, is_gpu = self.processor(text=[question.text for question in questions]), self.device.type == "cuda"
+        spare = -tokens["input_ids"].shape[1] % LENGTH_STEP if is_gpu else 0
+        padded = [functional.pad(tokens[name], (0, spare)) for name in ("input_ids", "attention_mask")]
+        image_ids = torch.tensor([question.image for question in questions])
+        return [tensor.to(self.device, non_blocking=is_gpu) for tensor in (image_ids, *padded)]
+
+    def _rows(self, text: str, found: dict[str, Tensor]) -> list[dict[str, Any]]:
+        label, boxes = named_class(text, self.model.config.trained_labels) or text, found["boxes"].tolist()
         return [
-            {"score": score, "text": text, "label": label, "box": box} for score, box in zip(scores, boxes, strict=True)
+            {"score": score, "text": text, "label": label, "box": box_dict(box)}
+            for score, box in zip(found["scores"].tolist(), boxes, strict=True)
         ]
 
-    def postprocess(self, outputs: Any) -> Any:
-        return outputs
+    def postprocess(self, outputs: tuple[Any, list[str]]) -> Any:
+        answer, doubts = outputs
+        for doubt in doubts:
+            warnings.warn(doubt, LowScoreWarning, stacklevel=1)
+        return answer
+
+
+def _texts(job: Job) -> list[str]:
+    return [job.text] if isinstance(job.text, str) else job.text
+
+
+def _batched(items: list[Any], size: int) -> list[list[Any]]:
+    return [items[first : first + size] for first in range(0, len(items), size)]
+
+
+def _read_whole(source: PixelSource, size: tuple[int, int]) -> np.ndarray:
+    image = source.read_resized((0, 0, source.width, source.height), size[::-1])
+    if (reduction := max(source.height / size[0], source.width / size[1])) > TRUSTED_REDUCTION:
+        source.note(f"seen whole at 1/{reduction:.0f} of its size, so small objects are lost; crop it first")
+    return np.asarray(image)
+
+
+def _for_job(job: Job, answers: list[list[dict[str, Any]]], top_k: int | None, least: float) -> tuple[Any, list[str]]:
+    doubts = [
+        f"the best box for {best['text']!r} scores {best['score']:.2f}, too low to trust (under {least:.2f})"
+        for best, *_ in answers
+        if best["score"] < least
+    ]
+    shaped = [rows[0] if top_k is None else rows for rows in answers]
+    return shaped[0] if isinstance(job.text, str) else shaped, doubts

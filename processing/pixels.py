@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from .stretch import Stretch, StretchLimits
 
@@ -30,6 +30,10 @@ class PixelSource:
     def read_bands(self, window: Window) -> tuple[np.ndarray, np.ndarray | None]:
         """One or three bands (H, W, C), and which pixels hold data, or None if all do."""
         raise NotImplementedError
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
 
     def close(self) -> None:
         pass
@@ -129,9 +133,11 @@ class ArraySource(PixelSource):
 
 def viewed_array(image: Image.Image) -> np.ndarray:
     """A picture as a viewer shows it: turned by its EXIF tag, with palettes and CMYK resolved."""
-    image = ImageOps.exif_transpose(image)
-    is_deep = image.mode == "F" or image.mode.startswith("I")
-    return np.asarray(image if is_deep else image.convert("RGBA" if image.has_transparency_data else "RGB"))
+    image.load()  # a PNG's tags may follow its pixels
+    if ExifTags.Base.Orientation in image.getexif():
+        image = ImageOps.exif_transpose(image)
+    is_deep, mode = image.mode == "F" or image.mode.startswith("I"), "RGBA" if image.has_transparency_data else "RGB"
+    return np.asarray(image if is_deep or image.mode == mode else image.convert(mode))
 
 
 def check_bands(name: str, bands: Sequence[int] | None, count: int) -> list[int]:

@@ -19,8 +19,11 @@ class SkygroundProcessor(ProcessorMixin):
     def normalize(self, pixels: Tensor) -> Tensor:
         """The model's input for 8-bit images (B, H, W, 3) that already have their final size."""
         settings = self.image_processor
-        mean, std = (torch.tensor(values, device=pixels.device) for values in (settings.image_mean, settings.image_std))
-        return ((pixels * settings.rescale_factor - mean) / std).permute(0, 3, 1, 2)
+        mean, std = (torch.tensor(values).expand(3) for values in (settings.image_mean, settings.image_std))
+        # Whole rows, as three values at a time would not be vectorised.
+        terms = torch.stack([settings.rescale_factor / std, -mean / std]).repeat(1, pixels.shape[2])
+        factors, shifts = terms.to(pixels.device, non_blocking=pixels.is_cuda)
+        return shifts.addcmul(pixels.flatten(2), factors).unflatten(2, (-1, 3)).permute(0, 3, 1, 2)
 
 
 def pixel_corners(pred_boxes: Tensor, size: Any) -> Tensor:
@@ -29,7 +32,7 @@ def pixel_corners(pred_boxes: Tensor, size: Any) -> Tensor:
     return corners * corners.new_tensor([float(size[1]), float(size[0])] * 2)
 
 
-def best_labels(label_logits: Tensor, pred_boxes: Tensor, size: Any) -> tuple[Tensor, Tensor, Tensor]:
-    """Each query's score, its label's place in the prompt, and its corners inside an image of (height, width)."""
+def best_labels(label_logits: Tensor) -> tuple[Tensor, Tensor]:
+    """Each query's score, and its label's place in the prompt."""
     logits, places = label_logits.detach().max(-1)
-    return logits.sigmoid(), places, pixel_corners(pred_boxes, size)
+    return logits.sigmoid(), places

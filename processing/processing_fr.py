@@ -55,7 +55,7 @@ class FRGroundingProcessor(SkygroundProcessor):
         results = []
         for scores, pred_boxes, size in zip(outputs.scores.detach(), outputs.pred_boxes, sizes, strict=True):
             boxes = pixel_corners(pred_boxes, size)
-            real = max(int((scores > 0).sum()), 1)
+            real = max(int((scores > 0).sum()), 1) if top_k > 1 else 1
             kept = nms(boxes[:real], -torch.arange(real).to(boxes), nms_threshold)[:top_k]
             results.append({"scores": scores[kept], "boxes": boxes[kept]})
         return results

@@ -8,7 +8,7 @@ from torchvision.ops import nms
 from transformers import BatchFeature
 
 from .pipeline_detection import DetectionPipeline
-from .processing_base import SkygroundProcessor, best_labels
+from .processing_base import SkygroundProcessor, best_labels, pixel_corners
 from .prompts import check_labels, encode_prompts
 
 
@@ -52,7 +52,8 @@ class RSDinoProcessor(SkygroundProcessor):
             raise ValueError(f"text_labels and target_sizes need one entry for each of the {count} images")
         results = []
         for row, (height, width) in enumerate(sizes):
-            scores, places, boxes = best_labels(outputs.label_logits[row], outputs.pred_boxes[row], (height, width))
+            scores, places = best_labels(outputs.label_logits[row])
+            boxes = pixel_corners(outputs.pred_boxes[row], (height, width))
             kept = (scores > threshold).nonzero()[:, 0]
             kept = kept[nms(boxes[kept], scores[kept], nms_threshold)]
             names = [prompts[row % len(prompts)][place] for place in places[kept].tolist()]

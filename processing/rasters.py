@@ -1,5 +1,6 @@
 """GeoTIFF, JPEG 2000, VRT and whatever else GDAL reads, from disk or over HTTP, one window at a time."""
 
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -41,6 +42,7 @@ class RasterSource(PixelSource):
     def __init__(
         self, name: str, location: Any, bands: Sequence[int] | None = None, stretch: StretchLimits | None = None
     ) -> None:
+        self.lock = threading.Lock()  # a GDAL dataset serves one thread at a time
         with _gdal(name) as rasterio, warnings.catch_warnings():
             warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
             self.dataset = dataset = rasterio.open(location)
@@ -78,7 +80,7 @@ class RasterSource(PixelSource):
 
     def read_bands(self, window: Window) -> tuple[np.ndarray, np.ndarray | None]:
         area, dataset = ((window[1], window[3]), (window[0], window[2])), self.dataset
-        with _gdal(self.name):
+        with self.lock, _gdal(self.name):
             bands = np.moveaxis(dataset.read(self.bands, window=area), 0, -1)
             # Alpha only ever masks. GDAL tags a fourth band as alpha by default, even when it is near infrared.
             masks = [dataset.read(self.alpha, window=area) != 0] if self.alpha else []

@@ -50,6 +50,15 @@ class Protocol(StrEnum):
     PAPER = "paper"
 
 
+class Precision(StrEnum):
+    FLOAT32 = "float32"
+    FLOAT16 = "float16"
+    BFLOAT16 = "bfloat16"
+
+
+Dtype = Annotated[Precision | None, Option(help="By default half precision on a GPU, and the stored one elsewhere.")]
+
+
 @app.command()
 def demo(out: Annotated[Path, Option(help="Where to write.")] = Path("skyground-demo")) -> None:
     """Draw a synthetic scene and run both bundled models on it."""
@@ -75,6 +84,7 @@ def detect(
     bands: Bands = None,
     stretch: Stretch = None,
     device: Device = None,
+    dtype: Dtype = None,
 ) -> None:
     """Find every object with one of the labels."""
     _check_outputs(inputs, out, plot)
@@ -87,6 +97,7 @@ def detect(
         bands=_band_numbers(bands),
         stretch=stretch,
         device=device,
+        dtype=dtype and dtype.value,
         require_georeference=needs_georeference(out),
     )
     _report(findings, out, plot)
@@ -104,6 +115,7 @@ def ground(
     bands: Bands = None,
     stretch: Stretch = None,
     device: Device = None,
+    dtype: Dtype = None,
 ) -> None:
     """Find the one box that a sentence describes."""
     if heat_maps and plot is None:
@@ -118,6 +130,7 @@ def ground(
         bands=_band_numbers(bands),
         stretch=stretch,
         device=device,
+        dtype=dtype and dtype.value,
         require_georeference=needs_georeference(out),
     )
     _report(findings, out, plot)
@@ -147,6 +160,7 @@ def evaluate(
     protocol: Annotated[Protocol, Option(help="paper: the whole image at 800 × 800, NMS 0.5.")] = Protocol.TILED,
     submission: Annotated[Path | None, Option(help="Write DOTA's Task 2 files to this folder.")] = None,
     device: Device = None,
+    dtype: Dtype = None,
 ) -> None:
     """Score a model on a dataset."""
     from skyground.data.builder import load_labelled
@@ -155,7 +169,7 @@ def evaluate(
     if out is not None:
         check_output(out, [root, split, root / split])
     data, options = load_labelled(dataset, root, split), scoring.PAPER_PROTOCOL if protocol is Protocol.PAPER else {}
-    finder = pipeline(None, model, device or own_device())
+    finder = pipeline(None, model, device or own_device(), dtype and dtype.value)
     if data.has_texts:
         scores = scoring.score_expressions(finder, data, **options)
     else:

@@ -1,7 +1,7 @@
 """Share a list of jobs among the processes of `accelerate launch`."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from typing import TypeVar
 
@@ -34,7 +34,7 @@ def own_share(jobs: Sequence[Job]) -> Sequence[Job]:
     return jobs[processes().process_index :: processes().num_processes] if is_shared() else jobs
 
 
-def shared_map(work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
-    """Each process does its share, and all get every result, in the order of the jobs."""
-    done = [(index, work(jobs[index])) for index in own_share(range(len(jobs)))]
+def shared_map(work: Callable[[Sequence[Job]], Iterable[Result]], jobs: Sequence[Job]) -> list[Result]:
+    """`work` gives a result for each job of a process's share. All get every result, in the order of the jobs."""
+    done = list(zip(own_share(range(len(jobs))), work(own_share(jobs)), strict=True))
     return [result for _, result in sorted(gather_object(done) if is_shared() else done, key=lambda pair: pair[0])]

@@ -37,11 +37,13 @@ def scan(boxes, size, tiling, labels=None, jitter=0.0, capacity=None, scale=1.0)
 
     def detect(tiles):
         [tile] = tiles
-        found = seen_in(tile.window, boxes * np.tile(tile.scale, 2), labels).moved(shift=np.negative(tile.window[:2]))
+        found = seen_in(tile.window, boxes * np.tile(tile.view.scale, 2), labels).moved(
+            shift=np.negative(tile.window[:2])
+        )
         found = Detections(found.boxes + rng.uniform(-jitter, jitter, found.boxes.shape), found.scores, found.labels)
         return [TileResult(found[:capacity], capacity is not None and len(found) >= capacity)]
 
-    return Scanner(detect, *tiling).scan(Blank("blank", *size), scale)
+    return Scanner(detect, *tiling).scan([Blank("blank", *size)], [scale])[0]
 
 
 def lattice(size, box, step, seed, shear=0.0):

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,25 +19,19 @@ from skyground.files import replacing
 from skyground.hub.loading import GROUNDING
 from skyground.processing import LowScoreWarning, open_image
 from skyground.scene.writers import pixel_boxes
-from skyground.sharing import is_main_process, own_share, shared_map
+from skyground.sharing import is_main_process, shared_map
 
 LOWEST_SCORE = 0.02
 NOT_IN_NAMES = r"\W"
 PAPER_PROTOCOL = {"whole_size": 800, "nms_threshold": 0.5}
 
 
-def _for_each_image(data: LabelledSet, predict: Callable[[dict[str, Any]], Any]) -> list[Any]:
+def _for_each_image(data: LabelledSet, predict: Callable[[list[dict[str, Any]]], Iterable[Any]]) -> list[Any]:
+    """`predict` takes many rows at once, so that their images can share batches."""
     data.check_images()
-    indices = range(len(data.rows))
+    rows = data.rows.select_columns(["image", "texts"] if data.has_texts else ["image"]).to_list()
     with progress_bar(is_main_process()) as bar:
-        task = bar.add_task("scoring", total=len(own_share(indices)))
-
-        def work(index: int) -> Any:
-            result = predict(data.rows[index])
-            bar.advance(task)
-            return result
-
-        return shared_map(work, indices)
+        return shared_map(lambda share: bar.track(predict(list(share)), len(share), description="scoring"), rows)
 
 
 def predict_boxes(detector: Any, data: LabelledSet, **options: Any) -> list[dict[str, Any]]:
@@ -45,12 +39,14 @@ def predict_boxes(detector: Any, data: LabelledSet, **options: Any) -> list[dict
     if detector.task == GROUNDING:
         raise ValueError("a grounding model is scored on expressions; make some with `skyground describe`")
 
-    def predict(row: dict[str, Any]) -> dict[str, Any]:
-        found = detector(row["image"], data.classes, threshold=LOWEST_SCORE, **options)
-        return {
-            "boxes": pixel_boxes(found).tolist(),
-            **{f"{key}s": [item[key] for item in found] for key in ("label", "score")},
-        }
+    def predict(rows: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+        images = [row["image"] for row in rows]
+        for outcome in detector.outcomes(images, data.classes, threshold=LOWEST_SCORE, **options):
+            found = outcome.unwrap()
+            yield {
+                "boxes": pixel_boxes(found).tolist(),
+                **{f"{key}s": [item[key] for item in found] for key in ("label", "score")},
+            }
 
     return _for_each_image(data, predict)
 
@@ -82,15 +78,20 @@ def score_boxes(
 def score_expressions(finder: Any, data: LabelledSet, **options: Any) -> dict[str, Any]:
     """A detector answers each expression with its best box."""
 
-    def predict(row: dict[str, Any]) -> list[list[float] | None]:
-        with open_image(row["image"]) as source, warnings.catch_warnings(action="ignore", category=LowScoreWarning):
-            if finder.task == GROUNDING and row["texts"]:
-                answers = finder(source, row["texts"], top_k=1)
-            else:
-                answers = [finder(source, [text], threshold=0.0, top_k=1, **options) for text in row["texts"]]
-        return [pixel_boxes(answer)[0].tolist() if answer else None for answer in answers]
+    def ground(rows: list[dict[str, Any]]) -> Iterator[list[Any]]:
+        outcomes = finder.outcomes(
+            [{"image": row["image"], "text": row["texts"]} for row in rows if row["texts"]], top_k=1
+        )
+        return (next(outcomes).unwrap() if row["texts"] else [] for row in rows)
 
-    predictions = [box for boxes in _for_each_image(data, predict) for box in boxes]
+    def detect(rows: list[dict[str, Any]]) -> Iterator[list[Any]]:
+        for row in rows:
+            with open_image(row["image"]) as source:
+                yield [finder(source, [text], threshold=0.0, top_k=1, **options) for text in row["texts"]]
+
+    with warnings.catch_warnings(action="ignore", category=LowScoreWarning):
+        by_image = _for_each_image(data, ground if finder.task == GROUNDING else detect)
+    predictions = [pixel_boxes(answer)[0].tolist() if answer else None for answers in by_image for answer in answers]
     boxes, labels, kinds = (
         [value for values in data.rows[name] for value in values] for name in ("boxes", "labels", "kinds")
     )

@@ -17,6 +17,7 @@ from skyground.processing import (
     FRGroundingProcessor,
     GroundingPipeline,
     RSDinoProcessor,
+    fast_dtype,
 )
 
 DETECTION, GROUNDING = "zero-shot-object-detection", "visual-grounding"
@@ -77,6 +78,13 @@ def _check_device(device: str) -> None:
         raise ValueError(f"the device {device!r} is not available; try cpu or cuda") from error
 
 
+def _device_type(device: Any) -> str:
+    """As transformers reads it: no device is the first GPU, and a negative number the CPU."""
+    if isinstance(device, str | torch.device):
+        return torch.device(device).type
+    return "cuda" if torch.cuda.is_available() and (device or 0) >= 0 else "cpu"
+
+
 def pipeline(
     task: str | None = None,
     model: Any = None,
@@ -86,15 +94,21 @@ def pipeline(
     model_kwargs: dict[str, Any] | None = None,
     **options: Any,
 ) -> Any:
-    """As `transformers.pipeline`. `model` is a bundled name, a folder, a Hub id, or a model with its `processor`."""
+    """As `transformers.pipeline`. `model` is a bundled name, a folder, a Hub id, or a model with its `processor`.
+
+    Without a `dtype`, a GPU works in half precision.
+    """
     if task not in BUNDLED and (task is not None or model is None):
         raise ValueError(f"the task must be {' or '.join(BUNDLED)}, not {task!r}")
     if isinstance(device, str):
         _check_device(device)
+        device = torch.device(device)
     name = BUNDLED[str(task)] if model is None else model
     if isinstance(name, str | Path):
         hub = {key: options.pop(key) for key in HUB_OPTIONS if key in options}
-        model, own_processor = load_model(name, **{"dtype": dtype or "auto", **hub, **(model_kwargs or {})})
+        chosen = dtype or fast_dtype(torch.device(_device_type(device))) or "auto"
+        model, own_processor = load_model(name, **{"dtype": chosen, **hub, **(model_kwargs or {})})
+        dtype = model.dtype
         processor = processor or own_processor
     elif processor is None:
         raise ValueError("a model object needs its processor too")
@@ -103,6 +117,8 @@ def pipeline(
         raise ValueError(
             f"{name if isinstance(name, str | Path) else architecture}: is for {model.pipeline_task}, not {task}"
         )
+    if isinstance(device, torch.device):
+        model.to(device)  # among several processes, transformers leaves a model where it is
     return FAMILIES[architecture][2](
-        model=model, processor=processor, task=model.pipeline_task, device=device, **options
+        model=model, processor=processor, task=model.pipeline_task, device=device, dtype=dtype or "auto", **options
     )

@@ -3,7 +3,7 @@
 import os
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,13 @@ from skyground.data.folders import IMAGE_ENDINGS, files_in
 from skyground.hub.loading import DETECTION, GROUNDING, pipeline
 from skyground.processing import (
     LowScoreWarning,
+    Outcome,
     PixelSource,
     StretchLimits,
     check_expressions,
     check_labels,
     is_url,
     named_class,
-    open_image,
     spoken,
 )
 from skyground.scene.findings import Findings, SceneFindings
@@ -58,18 +58,19 @@ def detect(
     bands: Sequence[int] | None = None,
     stretch: str | None = None,
     device: Any = None,
+    dtype: Any = None,
     require_georeference: bool = False,
 ) -> Findings:
     """Find every object with one of the labels. `model` is a name, a folder, a Hub id or a pipeline."""
     images, labels = list_inputs(inputs), check_labels(labels)
-    detector = _as_pipeline(DETECTION, model, device)
+    detector = _as_pipeline(DETECTION, model, device, dtype)
     known = detector.model.config.trained_labels or {}
     wordings = {wording for options in known.values() for wording in options}
     untrained = [label for label in labels if re.sub(r"^(an?|the|all) ", "", spoken(label)) not in wordings]
     notes = _untrained_notes(untrained, known, "not trained on")
 
-    def find(source: PixelSource, on_progress: OnProgress) -> list[dict[str, Any]]:
-        return detector(source, labels, threshold=threshold, scale=scale, on_progress=on_progress)
+    def find(share: Sequence[str], on_progress: OnProgress, **reading: Any) -> Iterator[Outcome]:
+        return detector.outcomes(share, labels, threshold=threshold, scale=scale, on_progress=on_progress, **reading)
 
     return _search(
         images,
@@ -89,29 +90,31 @@ def ground(
     bands: Sequence[int] | None = None,
     stretch: str | None = None,
     device: Any = None,
+    dtype: Any = None,
     require_georeference: bool = False,
 ) -> Findings:
     """Find the best box, or the `top_k` best, for each sentence in each image."""
     images, texts = list_inputs(inputs), check_expressions(text)
-    grounder = _as_pipeline(GROUNDING, model, device)
+    grounder = _as_pipeline(GROUNDING, model, device, dtype)
     known = grounder.model.config.trained_labels or {}
     notes = _untrained_notes(
         [text for text in texts if not named_class(text, known)], known, "no trained class is named in"
     )
 
-    def find(source: PixelSource, _: OnProgress) -> list[dict[str, Any]]:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", LowScoreWarning)
-            answers = grounder(source, texts, top_k=top_k, heat_maps=heat_maps)
-        source.notes += [str(warning.message) for warning in caught]
-        return [row for rows in answers for row in rows]
+    def find(share: Sequence[str], _: OnProgress, **reading: Any) -> Iterator[Outcome]:
+        with warnings.catch_warnings(record=True, action="always", category=LowScoreWarning) as caught:
+            for source, answers, error in grounder.outcomes(share, texts, top_k=top_k, heat_maps=heat_maps, **reading):
+                if error is None:
+                    source.notes += [str(doubt.message) for doubt in caught if doubt.category is LowScoreWarning]
+                caught.clear()
+                yield Outcome(source, [row for rows in answers or () for row in rows], error)
 
     findings = Findings([], texts, "text", notes=notes, reading={"bands": bands, "stretch": stretch})
     return _search(images, find, findings, require_georeference)
 
 
-def _as_pipeline(task: str, model: Any, device: Any) -> Any:
-    return model if getattr(model, "task", None) == task else pipeline(task, model, device or own_device())
+def _as_pipeline(task: str, model: Any, device: Any, dtype: Any) -> Any:
+    return model if getattr(model, "task", None) == task else pipeline(task, model, device or own_device(), dtype)
 
 
 def _untrained_notes(texts: Sequence[str], known: dict[str, list[str]], problem: str) -> list[str]:
@@ -124,7 +127,7 @@ def _untrained_notes(texts: Sequence[str], known: dict[str, list[str]], problem:
 
 def _search(
     images: list[str],
-    find: Callable[[PixelSource, OnProgress], list[dict[str, Any]]],
+    find: Callable[..., Iterator[Outcome]],
     findings: Findings,
     require_georeference: bool,
 ) -> Findings:
@@ -136,25 +139,23 @@ def _search(
     with progress_bar(is_main_process(), transient=True) as bar:
         files, tiles = (
             bar.add_task("images", total=len(own_share(images)), visible=len(images) > 1),
-            bar.add_task("tiles"),
+            bar.add_task("tiles", total=1),
         )
 
-        def search_one(image: str) -> SceneFindings | Exception:
-            try:
-                with open_image(image, **findings.reading) as source:
-                    if require_georeference and source.georeference is None:
-                        raise NotGeoreferenced(image)
-                    bar.reset(tiles, total=1)
-                    rows = find(source, lambda done, known: bar.update(tiles, completed=done, total=known))
-            except (OSError, ValueError) as error:
-                return (OSError if isinstance(error, OSError) else ValueError)(str(error))  # these cross processes
-            finally:
-                bar.advance(files)
-            for note in source.notes:
-                notice(f"{image}: {note}")
-            return _scene_findings(image, rows, source)
+        def check(source: PixelSource) -> None:
+            if require_georeference and source.georeference is None:
+                raise NotGeoreferenced(source.name)
 
-        outcomes = shared_map(search_one, images)
+        def show(done: int, known: int) -> None:
+            bar.update(tiles, completed=done, total=known)
+
+        def search_share(share: Sequence[str]) -> Iterator[SceneFindings | Exception]:
+            for image, outcome in zip(share, find(share, show, on_open=check, **findings.reading), strict=True):
+                bar.advance(files)
+                bar.reset(tiles, total=1)
+                yield _scene_findings(image, outcome)
+
+        outcomes = shared_map(search_share, images)
     errors = {image: outcome for image, outcome in zip(images, outcomes, strict=True) if isinstance(outcome, Exception)}
     findings.scenes = [outcome for outcome in outcomes if isinstance(outcome, SceneFindings)]
     findings.failures = {image: str(error) for image, error in errors.items()}
@@ -166,7 +167,12 @@ def _search(
     return findings
 
 
-def _scene_findings(image: str, rows: list[dict[str, Any]], source: PixelSource) -> SceneFindings:
+def _scene_findings(image: str, outcome: Outcome) -> SceneFindings | Exception:
+    source, rows, error = outcome
+    if source is None:
+        return (OSError if isinstance(error, OSError) else ValueError)(str(error))  # these cross processes
+    for note in source.notes:
+        notice(f"{image}: {note}")
     heat_maps = [row for row in rows if "feature_maps" in row]
     rows = [
         {"image": image, **{key: row[key] for key in ("text", "label", "score", "box") if key in row}} for row in rows

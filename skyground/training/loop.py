@@ -19,6 +19,7 @@ from skyground.data.builder import LabelledSet
 from skyground.data.expressions import describe
 from skyground.files import check_output, remove_leftovers
 from skyground.hub.export import push
+from skyground.modeling import compiled_layers, is_worth_compiling
 from skyground.sharing import is_shared
 from skyground.training.batches import BATCHES, all_classes
 from skyground.training.optimization import WeightAverage, follow_schedule, make_optimizer
@@ -29,6 +30,7 @@ from skyground.training.starting import start_model
 from skyground.training.state import load_state, open_run, save_state
 
 MOST_WORKERS = 12
+TIMED_STEPS = 20  # after which a run knows how long it will take
 
 
 class Trainer:
@@ -72,11 +74,15 @@ class Trainer:
         """Train to the end of the steps or the minutes, whichever comes first. Returns the model's folder."""
         recipe, progress, is_main = self.recipe, self.progress, self.accelerator.is_main_process
         self.accelerator.init_trackers("skyground")
-        batches, recent = self._load_batches(), []
+        batches, recent, clock, is_compiled = self._load_batches(), [], [progress.seconds], False
         with progress_bar(is_main) as bar:
             task = bar.add_task("training", total=self.steps, completed=progress.step)
             while self._fraction_done() < 1:
-                recent.append(self._step(batches))
+                with compiled_layers() if is_compiled else nullcontext():
+                    recent.append(self._step(batches))
+                if len(clock) <= TIMED_STEPS:
+                    clock.append(progress.seconds)
+                    is_compiled = len(clock) > TIMED_STEPS and self._should_compile(float(np.median(np.diff(clock))))
                 is_last = self._fraction_done() >= 1
                 if is_last or progress.step % recipe.log_every == 0:
                     self._log({name: float(np.mean([losses[name] for losses in recent])) for name in recent[0]})
@@ -111,6 +117,13 @@ class Trainer:
 
     def _fraction_done(self) -> float:
         return max(self.progress.step / self.steps, self.progress.seconds / 60 / (self.settings.minutes or math.inf))
+
+    def _should_compile(self, step_seconds: float) -> bool:
+        allowed = 60 * (self.settings.minutes or math.inf) - self.progress.seconds
+        remaining = min((self.steps - self.progress.step) * step_seconds, allowed)
+        if is_worth_it := is_worth_compiling(remaining, next(self.model.parameters())):
+            self._say(f"about {remaining / 60:.0f} minutes remain, so the layers are compiled; the next steps are slow")
+        return is_worth_it
 
     def _load_batches(self) -> Iterator[dict[str, Any]]:
         draws = range(self.progress.step * self.settings.accumulation, self.steps * self.settings.accumulation)

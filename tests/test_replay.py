@@ -1,0 +1,219 @@
+"""Graphs, remembered prompts and compiled layers never change an answer. Without a GPU, graphs are imitated."""
+
+import copy
+import gc
+import weakref
+
+import pytest
+import torch
+import transformers
+from graphs import imitate_graphs
+from helpers import VOCABULARY, random_labels, shaken, tiny_fr, tiny_rs_dino
+
+import skyground
+from skyground.modeling import compiling, constants, replay, text_encoder
+
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+LANGUAGE_MODEL = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+MODELS = {
+    "rs-dino": lambda: tiny_rs_dino(attention_stages=1),
+    "nano": lambda: tiny_rs_dino(
+        **{"geometry": "pixel", "content_queries": "selected", "standalone_phrases": True, "attention_stages": 0},
+        **{"backbone_config": None, "timm_backbone": "test_resnet"},
+    ),
+    "chagavlf": lambda: tiny_fr(rank_by_sentence=True),
+    "avlf": lambda: tiny_fr(
+        fusion="concatenation",
+        chag=False,
+        text_config=transformers.Qwen2Config(vocab_size=len(VOCABULARY), num_key_value_heads=1, **LANGUAGE_MODEL),
+    ),
+    "detector": lambda: tiny_fr(skyground.FRForObjectDetection, classes=["ship", "tank"]),
+}
+
+pytestmark = pytest.mark.filterwarnings("error:.*cannot be recorded")
+
+
+@pytest.fixture(autouse=True)
+def graphs(monkeypatch):
+    if DEVICE.type == "cpu":
+        imitate_graphs(monkeypatch)
+    monkeypatch.setattr(replay, "CALLS_BEFORE_RECORDING", 1)
+
+
+class Subject:
+    def __init__(self, name="rs-dino"):
+        model, self.processor = MODELS[name]()
+        self.model, self.name = shaken(model).to(DEVICE), name
+
+    def inputs(self, batch=1, size=(64, 48), text=("ship", "tank")):
+        tokens = {} if self.name == "detector" else self.processor(text=list(text)).to(DEVICE)
+        return {"pixel_values": torch.randn(batch, 3, *size, device=DEVICE), **tokens}
+
+    def check(self, times=1, **shape):
+        """With gradients on, nothing is recorded or remembered."""
+        for _ in range(times):
+            inputs = self.inputs(**shape)
+            with torch.no_grad():
+                found = self.model(**inputs)
+            torch.testing.assert_close(dict(found), dict(self.model(**inputs)), rtol=1e-3, atol=1e-3)
+
+    def graphs(self):
+        return replay.replayer_of(self.model)._graphs()
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_new_sizes_batches_and_texts_get_their_own_answers(name):
+    subject = Subject(name)
+    subject.check()
+    assert not subject.graphs()
+    subject.check(2)
+    assert len(subject.graphs()) == (3 if "avlf" in name else 2)
+    for _ in range(2):
+        subject.check(text=("left", "airplane"))
+        subject.check(size=(48, 64))
+        subject.check(batch=2, text=("the storage tank on the left", "a"))
+    subject.check()
+
+
+def test_an_answer_outlives_the_next_call():
+    subject = Subject()
+    with torch.inference_mode():
+        features = [subject.model.encode_images(subject.inputs()["pixel_values"]).tokens for _ in range(3)]
+    assert subject.graphs() and not torch.equal(features[1], features[2])
+    subject.check(2)  # outside inference mode, whose tensors cannot be written to here
+
+
+CHANGES = {
+    "values": lambda model: [weight.data.mul_(1.2) for weight in model.parameters()],
+    "one word": lambda model: next(model.text_encoder.parameters()).data[VOCABULARY.index("ship")].normal_(),
+    "new tensors": lambda model: model.load_state_dict(shaken(copy.deepcopy(model)).state_dict(), assign=True),
+    "new storage": lambda model: setattr(model.decoder.norm.weight, "data", 2 * model.decoder.norm.weight.data),
+    "new layer": lambda model: setattr(model.decoder, "norm", torch.nn.Identity().eval()),
+    "attribute": lambda model: setattr(model.decoder.class_heads[-1], "scale", 3.0),
+    "setting": lambda model: setattr(model.config, "num_queries", 9),
+    "hook": lambda model: model.decoder.norm.register_forward_hook(lambda layer, inputs, output: -output),
+    "precision": lambda model: model.double().float(),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_changed_model_gives_its_new_answer(change):
+    subject = Subject()
+    subject.check(2)
+    CHANGES[change](subject.model)
+    subject.check(2)
+    assert bool(subject.graphs()) == (change != "hook")
+
+
+def test_a_graph_keeps_the_constants_that_the_cache_drops():
+    subject = Subject("chagavlf")
+    subject.check(2)
+    for number in range(2 * constants.MOST_CACHED):
+        constants.floats((float(number),), DEVICE)
+    gc.collect()
+    subject.check()
+
+
+def test_autocast_gets_graphs_of_its_own():
+    subject = Subject()
+    subject.check(2)
+    inputs = subject.inputs()
+    with torch.no_grad(), torch.autocast(DEVICE.type, torch.bfloat16):
+        plain, _, replayed = (subject.model(**inputs).pred_boxes for _ in range(3))
+    with torch.no_grad():
+        assert torch.equal(plain, replayed) and not torch.equal(subject.model(**inputs).pred_boxes, replayed)
+
+
+def test_memory_is_bounded_and_given_back(monkeypatch):
+    monkeypatch.setattr(replay, "MOST_GRAPHS", 3)
+    monkeypatch.setattr(replay, "MOST_MISSES", 12)
+    monkeypatch.setattr(text_encoder, "MOST_PROMPTS", 2)
+    subject, recorded = Subject("nano"), set()
+    replayer = replay.replayer_of(subject.model)
+    for number in range(7):
+        subject.check(2, size=(48, 48 + number), text=[str(number)])
+        recorded |= {graph.inputs[0].shape for graph in subject.graphs()}
+        assert len(subject.graphs()) <= 3 and len(replayer.signatures) <= 13
+        assert len(text_encoder._remembered[subject.model.text_encoder]) <= 2
+    assert len(recorded) > 3  # later shapes get their turn
+    copy.deepcopy(subject.model).train()
+    assert subject.graphs()
+    subject.model.train().eval()
+    assert not subject.graphs()
+    subject.check(2)
+    model = weakref.ref(subject.model)
+    del subject
+    gc.collect()
+    assert model() is None
+
+
+def test_a_prompt_is_encoded_once():
+    subject, passes = Subject(), []
+    subject.model.text_encoder.network.register_forward_hook(lambda *_: passes.append(1))
+    with torch.no_grad():
+        for text in (["ship"], ["tank"], ["ship"], ["tank"]):
+            subject.model(**subject.inputs(text=text))
+    assert len(passes) == 2
+
+
+@pytest.mark.skipif(DEVICE.type == "cuda", reason="a failed recording may disturb the tests that follow")
+def test_a_pass_that_waits_for_the_gpu_still_runs():
+    class Curious(torch.nn.Module):
+        def forward(self, hidden):
+            return hidden * float(hidden.detach().max())
+
+    subject = Subject()
+    subject.model.decoder.norm = Curious().eval()
+    with pytest.warns(UserWarning, match="detect runs more slowly") as caught:
+        subject.check(4)
+    assert len(caught) == len(subject.graphs()) == 1
+
+
+def test_only_a_long_job_is_compiled(monkeypatch):
+    subject, compiles = Subject(), []
+    monkeypatch.setattr(compiling, "use_kernels", lambda _: True)
+    monkeypatch.setattr(replay, "compiled_layers", lambda: compiles.append(1) or torch.no_grad())
+    subject.model.expect_passes(10)
+    subject.check(3)
+    assert not compiles
+    subject.model.expect_passes(10**9)
+    subject.check(2)
+    assert len(compiles) == 2 and all(graph.is_compiled for graph in subject.graphs())
+
+
+@pytest.mark.parametrize("name", ["rs-dino", "chagavlf"])
+def test_layers_compile_whole_and_learn_the_same(name, monkeypatch):
+    """Traced with their backward passes. The generated code needs a compiler, and is PyTorch's to test."""
+    subject, stock = Subject(name), torch.compile
+    monkeypatch.setattr(torch, "compile", lambda method, dynamic: stock(method, dynamic=dynamic, backend="aot_eager"))
+    inputs = subject.inputs(batch=2, text=["ship", "tank"])
+    labels = [{key: value.to(DEVICE) for key, value in random_labels(1, 2).items()} for _ in range(2)]
+
+    def learn():
+        torch.manual_seed(0)
+        loss = subject.model.train()(**inputs, labels=labels).loss
+        weights = [weight for weight in subject.model.parameters() if weight.requires_grad]
+        return loss, torch.autograd.grad(loss, weights, materialize_grads=True)
+
+    expected, counters = learn(), torch._dynamo.utils.counters
+    counters.clear()
+    with compiling.compiled_layers():
+        torch.testing.assert_close(learn(), expected, rtol=1e-3, atol=1e-3)
+    assert counters["frames"]["ok"] == counters["frames"]["total"] > 0 and not counters["graph_break"]
+
+
+def test_attention_goes_through_transformers_interface(detector_folder):
+    masks = []
+
+    def listening(module, query, key, value, mask, **options):
+        masks.append(mask)
+        return transformers.AttentionInterface()["sdpa"](module, query, key, value, mask, **options)
+
+    transformers.AttentionInterface.register("listening", listening)
+    inputs = skyground.RSDinoProcessor.from_pretrained(detector_folder)(text=[["ship", "storage tank"], ["a"]])
+    pixels, outputs = torch.randn(2, 3, 64, 64), []
+    for name in ("sdpa", "eager", "listening"):
+        model = skyground.RSDinoForObjectDetection.from_pretrained(detector_folder, attn_implementation=name)
+        outputs.append(model(pixels, **inputs).label_logits)
+    assert masks == [None] * model.config.decoder_layers
+    torch.testing.assert_close(outputs[1:], [outputs[0]] * 2, rtol=1e-4, atol=1e-4)
