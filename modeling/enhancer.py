@@ -54,7 +54,7 @@ class TwoWayFusion(nn.Module):
 
         # Written out, because PyTorch's softmax is slow along a long axis that is not the last.
         over_image = (scores - scores.detach().amax(1, keepdim=True)).exp()
-        over_image = over_image / over_image.sum(1, keepdim=True)
+        over_image = over_image * (1 / over_image.sum(1, keepdim=True, dtype=torch.float32)).to(over_image.dtype)
         pooled = (over_image.transpose(1, 2) @ image).unflatten(1, by_head)  # B, heads, T, D
         gathered = torch.einsum("bhtd,hcd->bthc", pooled, self.image_value.weight.unflatten(0, by_head))
         text_update = self.text_out(gathered.flatten(2) + self.image_value.bias)

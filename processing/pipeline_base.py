@@ -47,7 +47,7 @@ class ScenePipeline(Pipeline):
         super().__init__(*args, **kwargs)
         # The model may be the caller's own, so its weights keep their precision.
         is_open = kwargs.get("dtype") == "auto" and self.model.dtype == torch.float32
-        self.autocast_dtype = fast_dtype(self.device) if is_open else None
+        self.autocast_dtype = fast_dtype(self.device, self.model.config.to_dict()) if is_open else None
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         known = (*READING_OPTIONS, *self.model_options)

@@ -1,8 +1,16 @@
 """The precision that a model runs in when its user names none."""
 
+from typing import Any
+
 import torch
+from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 
-def fast_dtype(device: torch.device) -> torch.dtype | None:
-    """None where the stored precision is as fast as any."""
-    return torch.float16 if device.type == "cuda" else None
+def fast_dtype(device: torch.device, config: dict[str, Any]) -> torch.dtype | None:
+    """None keeps the stored precision. float16 is as fast as bfloat16, and rounds eight times less."""
+    if device.type != "cuda":
+        return None
+    if (config.get("text_config") or {}).get("model_type", "bert") in MODEL_FOR_MASKED_LM_MAPPING_NAMES:
+        return torch.float16
+    # A large language model's inner values can pass float16's limit.
+    return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else None

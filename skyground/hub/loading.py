@@ -106,7 +106,7 @@ def pipeline(
     name = BUNDLED[str(task)] if model is None else model
     if isinstance(name, str | Path):
         hub = {key: options.pop(key) for key in HUB_OPTIONS if key in options}
-        chosen = dtype or fast_dtype(torch.device(_device_type(device))) or "auto"
+        chosen = dtype or fast_dtype(torch.device(_device_type(device)), read_config(name, **hub)) or "auto"
         model, own_processor = load_model(name, **{"dtype": chosen, **hub, **(model_kwargs or {})})
         dtype = model.dtype
         processor = processor or own_processor
