@@ -47,12 +47,15 @@ class PixelSource:
     def read(self, window: Window) -> Image.Image:
         """RGB, or RGBA whose alpha is 0 where there is no data."""
         bands, valid = self._read_finite(window)
+        valid = None if valid is None or valid.all() else valid
         if self.stretch is not None:
             bands = self.stretch.apply(bands)
             if valid is not None:
-                bands[~valid] = 0
-        image = Image.fromarray(bands if bands.shape[2] == 3 else bands.repeat(3, 2))
-        if valid is not None and not valid.all():
+                bands *= valid[..., None]
+        if bands.shape[2] == 1 or bands.strides[2] != 1:  # Pillow would interleave planes slowly, under Python's lock
+            bands = np.dstack([bands[..., band % bands.shape[2]] for band in range(3)])
+        image = Image.fromarray(np.ascontiguousarray(bands))
+        if valid is not None:
             image.putalpha(Image.fromarray(valid.astype(np.uint8) * 255))
         return image
 

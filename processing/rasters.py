@@ -1,5 +1,6 @@
 """GeoTIFF, JPEG 2000, VRT and whatever else GDAL reads, from disk or over HTTP, one window at a time."""
 
+import os
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
@@ -17,7 +18,10 @@ GDAL_OPTIONS = {
     "GDAL_ERROR_ON_LIBJPEG_WARNING": True,  # or a truncated JPEG reads as grey
     "GDAL_PNG_WHOLE_IMAGE_OPTIM": False,  # likewise
     "GDAL_HTTP_TIMEOUT": 120,
+    "GDAL_NUM_THREADS": "ALL_CPUS",  # to decompress a window's blocks
 }
+if hasattr(os, "register_at_fork"):  # a forked process would wait for threads that it does not have
+    os.register_at_fork(after_in_child=lambda: GDAL_OPTIONS.update(GDAL_NUM_THREADS="1"))
 
 
 def is_url(name: str) -> bool:

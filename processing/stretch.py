@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -57,12 +58,28 @@ class Stretch:
         return cls(low, high, float(np.interp(MEDIAN_BRIGHTNESS, brightness, CURVATURES)))
 
     def apply(self, bands: np.ndarray) -> np.ndarray:
-        low, high = self.low.astype(np.float32), self.high.astype(np.float32)
-        unit = (np.nan_to_num(bands.astype(np.float32), copy=False).clip(low, high) - low) / (high - low)
-        if self.curvature:
-            unit = np.arcsinh(unit * self.curvature) / float(np.arcsinh(self.curvature))
-        return (unit * 255 + 0.5).astype(np.uint8)
+        """From (H, W, C) to 8 bits. What is not a number becomes black."""
+        is_tabled = bands.dtype.kind in "ui" and bands.itemsize <= 2
+        planes = []
+        for band, values in enumerate(np.moveaxis(bands, -1, 0)):
+            limits = (float(self.low[band % len(self.low)]), float(self.high[band % len(self.high)]), self.curvature)
+            planes.append(_table(values.dtype, *limits).take(values) if is_tabled else _to_bytes(values, *limits))
+        return np.dstack(planes)
 
     def __str__(self) -> str:
         ranges = ", ".join(f"{low:.5g} to {high:.5g}" for low, high in zip(self.low, self.high, strict=True))
         return f"stretched from {ranges}" + (f" with curvature {self.curvature:.3g}" if self.curvature else "")
+
+
+def _to_bytes(values: np.ndarray, low: float, high: float, curvature: float) -> np.ndarray:
+    black, white = np.float32(low), np.float32(high)
+    unit = (np.fmin(np.fmax(values.astype(np.float32), black), white) - black) / (white - black)
+    if curvature:
+        unit = np.arcsinh(unit * curvature) / float(np.arcsinh(curvature))
+    return (unit * 255 + 0.5).astype(np.uint8)
+
+
+@lru_cache(maxsize=32)
+def _table(dtype: np.dtype, *limits: float) -> np.ndarray:
+    """The result for every value of a small integer type. Negative values count from the end."""
+    return _to_bytes(np.arange(1 << 8 * dtype.itemsize).astype(dtype), *limits)

@@ -108,7 +108,7 @@ def pipeline(
         hub = {key: options.pop(key) for key in HUB_OPTIONS if key in options}
         chosen = dtype or fast_dtype(torch.device(_device_type(device)), read_config(name, **hub)) or "auto"
         model, own_processor = load_model(name, **{"dtype": chosen, **hub, **(model_kwargs or {})})
-        dtype = model.dtype
+        dtype = model.to(memory_format=torch.channels_last).dtype  # or each convolution would copy its weights
         processor = processor or own_processor
     elif processor is None:
         raise ValueError("a model object needs its processor too")
