@@ -6,7 +6,7 @@ from torch.nn import functional
 from .compiling import compilable
 from .configuration_fr import FRGroundingConfig
 from .fusion import as_map, as_tokens, language_level, pooling_window, position_codes
-from .layers import Attention, ConstantLinear, Learned, Linear
+from .layers import Attention, ConstantLinear, Learned, Linear, in_pieces
 from .sentence_encoder import Sentences
 
 OBJECTNESS_HEADS = 4
@@ -25,10 +25,14 @@ class ImageToTextAttention(nn.Module):
     @compilable
     def forward(self, levels: list[Tensor], sentences: Sentences) -> list[Tensor]:
         words = self.text_projection(sentences.rows)
-        queries = cat([as_tokens(level + position_codes(level)) for level in levels], 1)
-        answers = self.attention(queries, words, words, sentences.mask[:, None, None])
-        by_level = answers.split([level.shape[2] * level.shape[3] for level in levels], 1)
-        return [level + self.gain.weight * as_map(read, level) for level, read in zip(levels, by_level, strict=True)]
+        read = self.attention.reader(words, words, sentences.mask[:, None, None])
+
+        def inform(cells: Tensor, codes: Tensor) -> Tensor:
+            return cells.addcmul(self.gain.weight.flatten(), read(cells + codes))
+
+        return [
+            as_map(in_pieces(inform, as_tokens(level), as_tokens(position_codes(level))), level) for level in levels
+        ]
 
 
 class ObjectnessAttention(nn.Module):

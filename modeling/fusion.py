@@ -4,6 +4,7 @@ Both take and return a pyramid of (E, C, H, W) maps, with one row for each expre
 """
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +13,7 @@ from torch.nn import functional
 from .compiling import compilable
 from .configuration_fr import FRGroundingConfig
 from .constants import constant, floats
-from .layers import Attention, ConstantLinear, Learned, Linear, sine_encoding
+from .layers import Attention, ConstantLinear, Learned, Linear, in_pieces, sine_encoding
 from .pyramid import per_position, resized
 
 POSITION_TEMPERATURE = 20.0
@@ -44,6 +45,11 @@ def as_map(tokens: Tensor, like: Tensor) -> Tensor:
     return tokens.unflatten(1, like.shape[2:]).permute(0, 3, 1, 2)  # B, C, H, W
 
 
+def per_token(layer: nn.Module, tokens: Tensor) -> Tensor:
+    """Apply a layer that works on the channels of a map to tokens (B, N, C)."""
+    return as_tokens(layer(tokens[:, :, None].permute(0, 3, 1, 2)))
+
+
 def pooling_window(features: Tensor, grid: int | None) -> list[int]:
     """The window that leaves at most `grid` cells a side."""
     return [math.ceil(extent / (grid or extent)) for extent in features.shape[2:]]
@@ -70,10 +76,11 @@ class MapAttention(Attention):
         super().__init__(config.pyramid_dim, config.attention_heads)
         self.key_grid = config.key_grid
 
-    def between(self, queries: Tensor, features: Tensor) -> Tensor:
+    def reader_of(self, features: Tensor) -> Callable[[Tensor], Tensor]:
+        """A function from query tokens, with their position codes added, to what they read in a map."""
         pooled = functional.avg_pool2d(features, pooling_window(features, self.key_grid), ceil_mode=True)
         keys = as_tokens(pooled + position_codes(pooled))
-        return as_map(self(as_tokens(queries + position_codes(queries)), keys, keys), queries)
+        return self.reader(keys, keys)
 
 
 class GatedCrossAttention(nn.Module):
@@ -88,9 +95,15 @@ class GatedCrossAttention(nn.Module):
         self.norm = nn.LayerNorm(width)
 
     def forward(self, visual: Tensor, language: Tensor) -> Tensor:
-        attended = self.attention.between(language, visual).to(visual.dtype)
-        gate = per_position(self.gate, self.gate_norm(torch.cat([attended, visual], 1)).relu()).sigmoid()
-        return per_position(self.norm, visual.lerp(attended, gate.to(visual.dtype)) + visual)
+        read = self.attention.reader_of(visual)
+
+        def blend(cells: Tensor, queries: Tensor, codes: Tensor) -> Tensor:
+            attended = read(queries + codes).to(cells.dtype)
+            both = per_token(self.gate_norm, torch.cat([attended, cells], -1))
+            return self.norm(cells.lerp(attended, self.gate(both.relu()).sigmoid().to(cells.dtype)) + cells)
+
+        tokens = [as_tokens(maps) for maps in (visual, language, position_codes(language))]
+        return as_map(blend(*tokens) if self.gate_norm.training else in_pieces(blend, *tokens), visual)
 
 
 class ScaleCalibration(nn.Module):
@@ -104,7 +117,10 @@ class ScaleCalibration(nn.Module):
         # Pooling commutes with the first layer, and is four times cheaper after it.
         reduced = per_position(self.weigh[0], features)
         context = reduced.mean((2, 3), keepdim=True) + functional.avg_pool2d(reduced, 3, 1, 1)
-        return features * (2 * per_position(self.weigh[1:], context).sigmoid())
+        return as_map(in_pieces(self._scale, as_tokens(features), as_tokens(context)), features)
+
+    def _scale(self, cells: Tensor, context: Tensor) -> Tensor:
+        return cells * (2 * self.weigh[2](self.weigh[1](context)).sigmoid())
 
 
 class GlobalContext(nn.Module):
@@ -183,7 +199,17 @@ class MultiLevelFusion(nn.Module):
         calibrated = []
         for visual in levels:
             queries, scale, shift = (resized(maps, visual.shape[2:]) for maps in (projected, *film))
-            features = self.cross_attention(visual, queries)
-            features = features + self.self_attention_gain.weight * self.self_attention.between(features, features)
-            calibrated.append(self.calibration(shift + scale * features))  # Eq. 14-15
+            features = self._modulate(self.cross_attention(visual, queries), scale, shift)
+            calibrated.append(self.calibration(features))  # Eq. 15
         return self.global_context(calibrated)
+
+    def _modulate(self, features: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+        """Self-attention, then Eq. 14."""
+        read = self.self_attention.reader_of(features)
+
+        def modulate(cells: Tensor, codes: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+            return shift.addcmul(scale, cells.addcmul(self.self_attention_gain.weight, read(cells + codes)))
+
+        return as_map(
+            in_pieces(modulate, *map(as_tokens, (features, position_codes(features), scale, shift))), features
+        )

@@ -82,7 +82,12 @@ class Attention(nn.Module):
         return attend(self, query, key, value, mask, scaling=query.shape[-1] ** -0.5)[0]  # B, Q, heads, C
 
     def forward(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None) -> Tensor:
-        return self.out_proj(self.attend(self.query(query), self.key(key), self.value(value), mask).flatten(2))
+        return self.reader(key, value, mask)(query)
+
+    def reader(self, key: Tensor, value: Tensor, mask: Tensor | None = None) -> Callable[[Tensor], Tensor]:
+        """A function from queries to their answers, for which the keys and values are projected once."""
+        key, value = self.key(key), self.value(value)
+        return lambda query: self.out_proj(self.attend(self.query(query), key, value, mask).flatten(2))
 
 
 def is_bare_inference(layer: nn.Module, inputs: Tensor) -> bool:
@@ -109,11 +114,18 @@ def in_pieces(function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
     CPU inference takes a few tokens at a time. The temporaries then stay in the cache, and their memory is reused
     instead of being fetched from the system page by page.
     """
-    count = min(-(-tensors[0].shape[:2].numel() // TOKENS_AT_ONCE), tensors[0].shape[1])
-    if not tensors[0].is_cpu or torch.is_grad_enabled() or torch.compiler.is_compiling() or count < 2:
+    if not tensors[0].is_cpu or torch.is_grad_enabled() or torch.compiler.is_compiling():
         return function(*tensors)
-    pieces = zip(*(tensor.tensor_split(count, 1) for tensor in tensors), strict=True)
-    return torch.cat([function(*piece) for piece in pieces], 1)
+    batch, length = tensors[0].shape[:2]
+    step = max(TOKENS_AT_ONCE // batch, 1)
+    if length <= step:
+        return function(*tensors)
+    for first in range(0, length, step):
+        piece = function(*(tensor[:, first : first + step] for tensor in tensors))
+        if not first:
+            result = piece.new_empty(batch, length, *piece.shape[2:])
+        result[:, first : first + step] = piece
+    return result
 
 
 def gather_rows(values: Tensor, rows: Tensor) -> Tensor:
