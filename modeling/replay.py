@@ -27,7 +27,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 GRAPH_DEVICE = "cuda"
 CALLS_BEFORE_RECORDING = 2  # a recording costs about three plain passes, which a shape that is met once must not pay
-MOST_GRAPHS = 24
+MOST_GRAPHS, MOST_BYTES = 24, 2 << 30  # of their inputs and outputs; past either, no more are recorded
 MOST_MISSES = 512  # calls without a graph, after which all graphs make room: they share memory, so they go together
 
 
@@ -37,6 +37,7 @@ class Graph(NamedTuple):
     output: Any
     constants: Any  # kept alive for the recording
     seconds: float  # of one pass
+    byte_count: int
     is_compiled: bool
 
     def replay(self, tensors: list[Tensor]) -> Any:
@@ -106,8 +107,7 @@ class Replayer:
             self.signatures, self.state, self.stream, self.misses = {}, ModelState(model), stream, 0
         shapes = tuple((leaf.shape, leaf.dtype, leaf.device) if isinstance(leaf, Tensor) else leaf for leaf in leaves)
         precision = torch.is_autocast_enabled(device.type) and torch.get_autocast_dtype(device.type)
-        key = (method, shapes, precision, torch.is_inference_mode_enabled())
-        signature = self.signatures.setdefault(key, Signature())
+        signature = self.signatures.setdefault((method, shapes, precision), Signature())
         signature.calls += 1
         if self.state.is_recordable and not signature.has_failed and self._is_due(signature, tensors[0]):
             try:
@@ -124,12 +124,16 @@ class Replayer:
     def _is_due(self, signature: Signature, tensor: Tensor) -> bool:
         """Whether to record now: for the first time, or again with compiled layers."""
         if signature.graph is None:
-            return signature.calls > CALLS_BEFORE_RECORDING and len(self._graphs()) < MOST_GRAPHS
+            graphs = self._graphs()
+            has_room = len(graphs) < MOST_GRAPHS and sum(graph.byte_count for graph in graphs) < MOST_BYTES
+            return has_room and signature.calls > CALLS_BEFORE_RECORDING
         # A shape that has been rare in this job will stay rare; without a plan, a job is taken to be half done.
         share = signature.calls / max(other.calls for other in self.signatures.values())
         seconds = signature.graph.seconds * max(signature.calls, share * self.expected_calls)
         return not signature.graph.is_compiled and is_worth_compiling(seconds, tensor)
 
+    @torch.inference_mode(False)  # or no later call outside it could write to the inputs, or to PyTorch's own state
+    @torch.no_grad()
     def _record(self, call: Callable[[list[Tensor]], Any], tensors: list[Tensor], compiled: bool) -> Graph:
         inputs, kind = [tensor.clone() for tensor in tensors], tensors[0].device.type
         pool = next((graph.recording.pool() for graph in self._graphs()), None)
@@ -148,7 +152,9 @@ class Replayer:
         started = time.perf_counter()
         recording.replay()
         torch.cuda.synchronize()
-        return Graph(recording, inputs, output, constants, time.perf_counter() - started, compiled)
+        seconds = time.perf_counter() - started
+        byte_count = sum(leaf.nbytes for leaf in pytree.tree_leaves((inputs, output)) if isinstance(leaf, Tensor))
+        return Graph(recording, inputs, output, constants, seconds, byte_count, compiled)
 
 
 _replayers: WeakKeyDictionary[nn.Module, Replayer] = WeakKeyDictionary()  # outside the model, which stays copyable

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -22,6 +23,7 @@ PHOTO_ENDINGS = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif")
 WORLD_FILE_ENDINGS = (".wld", ".jgw", ".jpgw", ".jpegw", ".pgw", ".pngw", ".bpw", ".gfw")
 MAX_PIXELS_IN_MEMORY = 1 << 25
 GEO_KEYS_TAG = 34735
+TRAILER_BYTES = 1 << 17
 
 # Pillow logs an error for each multispectral TIFF that it declines.
 logging.getLogger("PIL.TiffImagePlugin").addHandler(logging.NullHandler())
@@ -112,6 +114,11 @@ def _open_photo(path: Path) -> Image.Image | None:
     return photo
 
 
-def _orientation(photo: Image.Image) -> int:
-    tags = photo.getexif() if "exif" in photo.info or photo.format == "TIFF" else Image.Exif()
+def _orientation(photo: Any) -> int:
+    """A PNG's tags may follow its pixels. Pillow decodes it to find them, so it is asked only if they seem to."""
+    is_asked = photo.format != "PNG"
+    if not is_asked:
+        photo.fp.seek(max(photo.fp.seek(0, os.SEEK_END) - TRAILER_BYTES, 0))
+        is_asked = re.search(rb"eXIf|profile type exif|com\.adobe\.xmp", photo.fp.read()) is not None
+    tags = photo.getexif() if is_asked else Image.Image.getexif(photo)
     return 1 if GEO_KEYS_TAG in tags else tags.get(ExifTags.Base.Orientation, 1)

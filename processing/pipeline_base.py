@@ -105,8 +105,8 @@ class ScenePipeline(Pipeline):
         try:
             with self.inference():
                 outputs = self._forward(group, **settings)
-        except (OSError, ValueError) as error:
-            for job in group:  # apart, so that a damaged file costs no other its result
+        except (OSError, ValueError, torch.OutOfMemoryError) as error:
+            for job in group:  # apart, so that a damaged file or a full GPU costs no other image its result
                 yield from self._answer([job] if len(group) > 1 else error, settings)
             return
         for job, output in zip(group, outputs, strict=True):

@@ -48,7 +48,7 @@ def _any_of(wordings: tuple[str, ...]) -> re.Pattern[str]:
 
 class GroundingPipeline(ScenePipeline):
     text_argument = "text"
-    cpu_batch_size, gpu_batch_size = 4, 16  # expressions
+    cpu_batch_size, gpu_batch_size = 4, 8  # images, and expressions
     mixes_texts = True
     model_options = ("top_k", "threshold", "heat_maps", "batch_size")
 

@@ -184,3 +184,25 @@ def test_real_rasters_are_neither_black_nor_white():
     assert len(paths) == 4
     images = [read(path)[..., :3] for path in paths]
     assert all(60 < np.median(image[image > 0]) < 160 for image in images)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "int16", ">u2"])
+def test_small_integers_stretch_as_their_floats_do(dtype):
+    limits = np.iinfo(dtype)
+    values = np.random.default_rng(0).integers(limits.min, limits.max, (20, 30, 3), endpoint=True).astype(dtype)
+    for stretch in (None if dtype != "uint8" else "5%,95%", "-100,100"):
+        images = [open_image(array, stretch=stretch).read((0, 0, 30, 20)) for array in (values, values.astype("f4"))]
+        np.testing.assert_array_equal(*images)
+
+
+@pytest.mark.parametrize("place", ["exif", "xmp", "after the pixels"])
+def test_a_photos_size_is_known_without_decoding_wherever_its_turn_is_stored(place, tmp_path):
+    photo, path, tags = Image.new("RGB", (30, 20)), tmp_path / ("a.png" if "pixels" in place else "a.jpg"), Image.Exif()
+    tags[0x0112] = 6
+    photo.save(path, **{"xmp": b'<x tiff:Orientation="6"/>'} if place == "xmp" else {"exif": tags})
+    if place == "after the pixels":  # where ImageMagick puts it
+        data = path.read_bytes()
+        start, end = data.index(b"eXIf") - 4, data.index(b"IDAT") - 4
+        path.write_bytes(data[:start] + data[end:-12] + data[start:end] + data[-12:])
+    source = open_image(path)
+    assert image_size(path) == (source.width, source.height) == (20, 30)

@@ -8,10 +8,12 @@ import pytest
 import torch
 import transformers
 from graphs import imitate_graphs
-from helpers import VOCABULARY, random_labels, shaken, tiny_fr, tiny_rs_dino
+from helpers import VOCABULARY, Operations, random_labels, shaken, tiny_fr, tiny_rs_dino
+from torch._subclasses import FakeTensorMode
+from torch.utils._pytree import tree_leaves
 
 import skyground
-from skyground.modeling import compiling, constants, replay, text_encoder
+from skyground.modeling import compiling, constants, kernels, replay, text_encoder
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 LANGUAGE_MODEL = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -80,7 +82,7 @@ def test_an_answer_outlives_the_next_call():
     with torch.inference_mode():
         features = [subject.model.encode_images(subject.inputs()["pixel_values"]).tokens for _ in range(3)]
     assert subject.graphs() and not torch.equal(features[1], features[2])
-    subject.check(2)  # outside inference mode, whose tensors cannot be written to here
+    subject.check()  # the same graph, outside inference mode
 
 
 CHANGES = {
@@ -145,6 +147,51 @@ def test_memory_is_bounded_and_given_back(monkeypatch):
     del subject
     gc.collect()
     assert model() is None
+
+
+def test_no_graph_is_recorded_past_the_limit_in_bytes(monkeypatch):
+    monkeypatch.setattr(replay, "MOST_BYTES", 1000)
+    subject = Subject()
+    subject.check(3)
+    assert len(subject.graphs()) == 1
+
+
+@pytest.mark.skipif(DEVICE.type == "cuda" or not torch.backends.cuda.is_built(), reason="it stands in for a GPU")
+@pytest.mark.parametrize("is_autocast", [False, True])
+@pytest.mark.parametrize("name", ["rs-dino", "nano", "chagavlf"])
+def test_a_gpu_pass_touches_nothing_on_the_host(name, is_autocast, monkeypatch):
+    """With tensors that have only a shape, a type and a device. Reading a value, or mixing devices, is an error."""
+    subject, devices = Subject(name), set()
+    model, text = subject.model, subject.model.text_encoder(subject.inputs(text=["ship"])["input_ids"])
+    monkeypatch.setattr(kernels, "_can_launch", lambda _: True)
+
+    def moved(tensor):
+        dtype = torch.float16 if tensor.is_floating_point() and not is_autocast else tensor.dtype
+        return torch.empty(tensor.shape, dtype=dtype, device="cuda")
+
+    class Devices(Operations):
+        def __torch_dispatch__(self, *call):
+            result = super().__torch_dispatch__(*call)
+            devices.update(leaf.device.type for leaf in tree_leaves((call, result)) if isinstance(leaf, torch.Tensor))
+            return result
+
+    def run():
+        image, words = model.encode_images(torch.empty(2, 3, 72, 104, device="cuda")), type(text)(*map(moved, text))
+        if name == "chagavlf":
+            return model.ground(image, torch.zeros(1, dtype=torch.long, device="cuda"), words, (72, 104), True)
+        return model.detect(image, words)
+
+    with FakeTensorMode(allow_non_fake_inputs=True), torch.no_grad():
+        weights = {key: moved(value) for key, value in [*model.named_parameters(), *model.named_buffers()]}
+        torch.set_autocast_enabled("cuda", is_autocast)  # the context manager would look for a real GPU
+        try:
+            with torch.nn.utils.stateless._reparametrize_module(model, weights):
+                run()  # makes the constants
+                with Devices() as operations:
+                    assert run().pred_boxes.dtype == torch.float32
+        finally:
+            torch.set_autocast_enabled("cuda", False)
+    assert devices == {"cuda"} and any(operator.startswith("fused_") for operator in operations.names)
 
 
 def test_a_prompt_is_encoded_once():

@@ -16,6 +16,7 @@ from test_conversion import save_grounding_dino
 import skyground
 from skyground.data.builder import load_labelled
 from skyground.data.expressions import describe, write_expressions
+from skyground.modeling import compiling
 from skyground.training import crops, loop
 from skyground.training.batches import PromptBatches
 from skyground.training.loop import Trainer
@@ -302,3 +303,14 @@ def test_configs_read_the_same_as_windows_saves_them(config):
     expected = load_recipe(config, ["optimization.learning_rate=3e-4", "optimization.mixed_precision=no"])
     config.write_bytes(b"\xef\xbb\xbf" + config.read_bytes().replace(b"\n", b"\r\n"))
     assert load_recipe(config, ["optimization={learning_rate: 0.0003, mixed_precision: 'no'}"]) == expected
+
+
+@pytest.mark.parametrize(("compile_seconds", "compiled_steps"), [(0.0, 2), (1e6, 0)])
+def test_only_a_long_run_compiles_its_layers(config, monkeypatch, compile_seconds, compiled_steps):
+    entered = []
+    monkeypatch.setattr(compiling, "use_kernels", lambda _: True)
+    monkeypatch.setattr(compiling, "COMPILE_SECONDS", compile_seconds)
+    monkeypatch.setattr(loop, "TIMED_STEPS", 2)
+    monkeypatch.setattr(loop, "compiled_layers", lambda: entered.append(1) or torch.enable_grad())
+    Trainer(load_recipe(config, ["validation=null"])).run()
+    assert len(entered) == compiled_steps
