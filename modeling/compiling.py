@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, partial, wraps
+from functools import cache, wraps
 from typing import Any, TypeVar, cast
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 from .kernels import use_kernels
 
@@ -13,7 +14,8 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 # Cautious allowances, not measurements: a compile must earn its time back even on a slow host.
 COMPILE_SECONDS, SAVED_SHARE = 120.0, 0.2
-MOST_VARIANTS = 64  # of one function; each backbone stage is one
+MOST_TRAINED_SHAPES = 4  # of one method: the backbone's stages, or the first lengths of text. Others run plain
+MOST_VARIANTS = 64  # of one method, in the life of a process
 
 _requests: list[None] = []  # not thread-local: gradient checkpointing repeats layers on autograd's thread
 
@@ -23,18 +25,26 @@ def is_worth_compiling(seconds: float, tensor: torch.Tensor) -> bool:
     return seconds * SAVED_SHARE > COMPILE_SECONDS and use_kernels(tensor)
 
 
-def compilable(method: Method, dynamic: bool | None = False) -> Method:
-    """Inside `compiled_layers` the method runs compiled. Layers of one shape share the code, so it is made once."""
-    compiled = cache(lambda: torch.compile(method, dynamic=dynamic))
+def compilable(method: Method) -> Method:
+    """Inside `compiled_layers` the method runs compiled. Layers of one shape share the code, so it is made once.
+
+    Sizes are fixed in the code, because Inductor can get the strides of variable ones wrong in a backward pass.
+    """
+    compiled = cache(lambda: torch.compile(method, dynamic=False))
+    trained: set[tuple[torch.Size, ...]] = set()
 
     @wraps(method)
     def call(*arguments: Any) -> Any:
-        return (method if torch.compiler.is_compiling() or not _requests else compiled())(*arguments)
+        if torch.compiler.is_compiling() or not _requests:
+            return method(*arguments)
+        if torch.is_grad_enabled():
+            shapes = tuple(leaf.shape for leaf in tree_leaves(arguments) if isinstance(leaf, torch.Tensor))
+            if shapes not in trained and len(trained) >= MOST_TRAINED_SHAPES:
+                return method(*arguments)
+            trained.add(shapes)
+        return compiled()(*arguments)
 
     return cast(Method, call)
-
-
-compilable_for_any_text = partial(compilable, dynamic=None)  # a size that changes is compiled once more, as a variable
 
 
 @contextmanager

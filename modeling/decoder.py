@@ -9,7 +9,7 @@ from transformers import initialization as transformers_init
 from transformers.activations import ACT2FN
 from transformers.modeling_layers import GradientCheckpointingLayer
 
-from .compiling import compilable_for_any_text
+from .compiling import compilable
 from .configuration_rs_dino import RSDinoConfig
 from .deformable import DeformableAttention
 from .geometry import NormalizedGeometry, TokenGrid
@@ -69,24 +69,25 @@ class DecoderLayer(GradientCheckpointingLayer):
         self.ffn = QueryFeedForward(config)
         self.ffn_norm = nn.LayerNorm(width, eps)
 
-    @compilable_for_any_text
+    @compilable
     def forward(
         self,
         hidden: Tensor,
         positions: Tensor,
         boxes: Tensor,
-        image: ImageFeatures,
+        cells: Tensor,
         grid: TokenGrid,
-        text: TextFeatures,
+        words: Tensor,
+        word_mask: Tensor,
         mask: Tensor | None,
         denoising_count: int,
     ) -> Tensor:
         placed = hidden + positions
         hidden = self.self_attention_norm(hidden + self.self_attention(placed, placed, hidden, mask))
-        read = self.text_attention(hidden + positions, text.tokens, text.tokens, text.mask[:, None, None])
+        read = self.text_attention(hidden + positions, words, words, word_mask[:, None, None])
         hidden = self.text_attention_norm(hidden + read)
         frames = grid.frames_of(boxes, self.image_attention.points)
-        seen = self.image_attention(hidden + positions, image.tokens, frames, grid.layout)
+        seen = self.image_attention(hidden + positions, cells, frames, grid.layout)
         hidden = self.image_attention_norm(hidden + seen)
         return self.ffn_norm(hidden + self.ffn(hidden, denoising_count))
 
@@ -113,11 +114,11 @@ class Decoder(nn.Module):
         every_layer: bool = False,
     ) -> tuple[list[Prediction], Tensor]:
         """Returns the last layer's prediction, or every layer's, and the last layer's logits for each text token."""
-        predictions = []
+        predictions, context = [], (image.tokens, geometry.grid, text.tokens, text.mask)
         for depth, (layer, class_head) in enumerate(zip(self.layers, self.class_heads, strict=True)):
             box_head, anchors = self.box_heads[depth % len(self.box_heads)], boxes.detach()
             positions = self.position_head(geometry.box_positions(anchors).to(hidden))
-            hidden = layer(hidden, positions, anchors, image, geometry.grid, text, mask, denoising_count)
+            hidden = layer(hidden, positions, anchors, *context, mask, denoising_count)
             is_last = depth == len(self.layers) - 1
             if every_layer or is_last:
                 normed = self.norm(hidden)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from transformers.activations import ACT2FN
 from transformers.modeling_layers import GradientCheckpointingLayer
 
-from .compiling import compilable, compilable_for_any_text
+from .compiling import compilable
 from .configuration_rs_dino import RSDinoConfig
 from .deformable import DeformableAttention
 from .geometry import NormalizedGeometry, TokenGrid
@@ -32,7 +32,7 @@ class TwoWayFusion(nn.Module):
         self.image_out, self.text_out = Linear(inner, width), Linear(inner, width)
         self.image_gain, self.text_gain = Learned(width, mean=1e-4), Learned(width, mean=1e-4)
 
-    @compilable_for_any_text
+    @compilable
     def forward(self, image: Tensor, text: Tensor, text_mask: Tensor) -> tuple[Tensor, Tensor]:
         image, text = self.image_norm(image), self.text_norm(text)
         by_head = (self.heads, -1)

@@ -19,6 +19,7 @@ from .layers import Linear
 
 MOST_PROMPTS = 16  # whose features are remembered
 TOKEN_STEP = 4  # prompts are padded to a multiple: a GPU's fast matrix products need aligned rows
+TRAINING_STEP = 32  # likewise in training on a GPU, where each length is compiled apart
 
 
 class TextFeatures(NamedTuple):
@@ -81,7 +82,7 @@ class TextEncoder(nn.Module):
         mask = torch.ones_like(input_ids, dtype=torch.bool) if attention_mask is None else attention_mask.bool()
         if label_ids is None:
             label_ids = self._find_labels(input_ids, mask)
-        spare = (0, -input_ids.shape[1] % TOKEN_STEP)
+        spare = (0, -input_ids.shape[1] % (TRAINING_STEP if self.training and input_ids.is_cuda else TOKEN_STEP))
         input_ids, mask = functional.pad(input_ids, spare), functional.pad(mask, spare)
         label_ids = functional.pad(label_ids, spare, value=-1)
         is_exporting = torch.compiler.is_exporting()  # an exported graph cannot take its shapes from the prompt

@@ -249,6 +249,14 @@ def test_layers_compile_whole_and_learn_the_same(name, monkeypatch):
     assert counters["frames"]["ok"] == counters["frames"]["total"] > 0 and not counters["graph_break"]
 
 
+def test_training_compiles_a_bounded_number_of_shapes(monkeypatch):
+    monkeypatch.setattr(torch, "compile", lambda method, dynamic: lambda tensor: "compiled")
+    layer = compiling.compilable(lambda tensor: "plain")
+    with compiling.compiled_layers():
+        ways = [layer(torch.zeros(size)) for size in (1, 2, 1, 3, 4, 5, 2, 5)]
+    assert ways == ["compiled"] * 5 + ["plain", "compiled", "plain"] and layer(torch.zeros(1)) == "plain"
+
+
 def test_attention_goes_through_transformers_interface(detector_folder):
     masks = []
 
