@@ -31,7 +31,7 @@ class WideProducts(TorchDispatchMode):
 def main(
     root: Annotated[Path, typer.Argument(help="NWPU VHR-10, with expressions_test.jsonl for the test split.")],
     split: str = "test",
-    dtypes: str = "float32,float16",
+    dtypes: str = "float32,float16,bfloat16",
 ) -> None:
     """On a GPU this scores the whole fast path. On a CPU it scores the rounding alone."""
     boxes = load_labelled("nwpu", root, split)

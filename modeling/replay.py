@@ -1,4 +1,4 @@
-"""CUDA graphs: a pass that keeps meeting the same shapes is recorded once, and then launched as a whole.
+"""When to use CUDA graphs: a pass that keeps meeting the same shapes is recorded once, then launched as a whole.
 
 A graph reads the weights where they lie, so it follows changes to their values. Any other change to the model
 (moved or replaced weights, settings, hooks) discards its graphs.
@@ -6,14 +6,13 @@ A graph reads the weights where they lie, so it follows changes to their values.
 
 import operator
 import threading
-import time
 import warnings
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cache, wraps
+from functools import wraps
 from itertools import chain
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import torch
@@ -21,7 +20,7 @@ from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 from .compiling import compiled_layers, is_worth_compiling
-from .constants import holding_constants
+from .graphs import Graph, record
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -31,28 +30,13 @@ MOST_GRAPHS, MOST_BYTES = 24, 2 << 30  # of their inputs and outputs; past eithe
 MOST_MISSES = 512  # calls without a graph, after which all graphs make room: they share memory, so they go together
 
 
-class Graph(NamedTuple):
-    recording: Any
-    inputs: list[Tensor]
-    output: Any
-    constants: Any  # kept alive for the recording
-    seconds: float  # of one pass
-    byte_count: int
-    is_compiled: bool
-
-    def replay(self, tensors: list[Tensor]) -> Any:
-        for static, tensor in zip(self.inputs, tensors, strict=True):
-            static.copy_(tensor)
-        self.recording.replay()
-        return pytree.tree_map_only(Tensor, Tensor.clone, self.output)  # the next graph may reuse this memory
-
-
 @dataclass
 class Signature:
     """What is known of one method with one set of shapes."""
 
     calls: int = 0
     graph: Graph | None = None
+    is_compiled: bool = False
     has_failed: bool = False
 
 
@@ -65,14 +49,18 @@ class ModelState:
         self.weights = [table for module in modules for table in (module._parameters, module._buffers) if table]
         self.hooks = [table for module in modules for table in (module._forward_pre_hooks, module._forward_hooks)]
         self.seen = self._look()
+        # A stale graph runs once more, and must not read freed memory.
+        self.memory = [(tensor, tensor.detach()) for tensor in self._weights()]
         # Hooks, patched forwards and dropout need Python in each pass. transformers' own hooks only collect outputs.
         has_hooks = any("transformers." not in str(hook.__module__) for table in self.hooks for hook in table.values())
         self.is_recordable = not has_hooks and not any("forward" in vars(part) or part.training for part in modules)
 
+    def _weights(self) -> list[Tensor]:
+        return [tensor for table in self.weights for tensor in table.values() if tensor is not None]
+
     def _look(self) -> tuple[list[Any], list[int]]:
-        weights = [tensor.data_ptr() for table in self.weights for tensor in table.values() if tensor is not None]
         objects = list(chain.from_iterable(map(dict.values, self.tables)))
-        return objects, [len(objects), *weights, *map(len, self.hooks)]
+        return objects, [len(objects), *map(Tensor.data_ptr, self._weights()), *map(len, self.hooks)]
 
     def is_current(self) -> bool:
         (objects, numbers), (old_objects, old_numbers) = self._look(), self.seen
@@ -103,18 +91,19 @@ class Replayer:
             arguments = [next(remaining) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
             return method(model, *pytree.tree_unflatten(arguments, structure))
 
-        if self.state is None or self.misses >= MOST_MISSES or stream != self.stream or not self.state.is_current():
-            self.signatures, self.state, self.stream, self.misses = {}, ModelState(model), stream, 0
         shapes = tuple((leaf.shape, leaf.dtype, leaf.device) if isinstance(leaf, Tensor) else leaf for leaf in leaves)
-        precision = torch.is_autocast_enabled(device.type) and torch.get_autocast_dtype(device.type)
-        signature = self.signatures.setdefault((method, shapes, precision), Signature())
+        key = (method, shapes, torch.is_autocast_enabled(device.type) and torch.get_autocast_dtype(device.type))
+        # Checking a large model takes a millisecond, so the GPU starts first, and a stale answer is thrown away.
+        known = self.signatures.get(key) if stream == self.stream else None
+        answer = known.graph.replay(tensors) if known and known.graph else None
+        if self.state is None or self.misses >= MOST_MISSES or stream != self.stream or not self.state.is_current():
+            self.signatures, self.state, self.stream, self.misses, answer = {}, ModelState(model), stream, 0, None
+        signature = self.signatures.setdefault(key, Signature())
         signature.calls += 1
         if self.state.is_recordable and not signature.has_failed and self._is_due(signature, tensors[0]):
-            try:
-                signature.graph = self._record(call, tensors, compiled=signature.graph is not None)
-            except RuntimeError as error:  # such as a text encoder that waits for the GPU, or too little memory
-                signature.has_failed = True
-                warnings.warn(f"{method.__name__} runs more slowly, as it cannot be recorded: {error}", stacklevel=1)
+            self._record(signature, call, tensors)
+        if answer is not None:
+            return answer
         self.misses += signature.graph is None
         return call(tensors) if signature.graph is None else signature.graph.replay(tensors)
 
@@ -130,43 +119,24 @@ class Replayer:
         # A shape that has been rare in this job will stay rare; without a plan, a job is taken to be half done.
         share = signature.calls / max(other.calls for other in self.signatures.values())
         seconds = signature.graph.seconds * max(signature.calls, share * self.expected_calls)
-        return not signature.graph.is_compiled and is_worth_compiling(seconds, tensor)
+        return not signature.is_compiled and is_worth_compiling(seconds, tensor)
 
-    @torch.inference_mode(False)  # or no later call outside it could write to the inputs, or to PyTorch's own state
-    @torch.no_grad()
-    def _record(self, call: Callable[[list[Tensor]], Any], tensors: list[Tensor], compiled: bool) -> Graph:
-        inputs, kind = [tensor.clone() for tensor in tensors], tensors[0].device.type
-        pool = next((graph.recording.pool() for graph in self._graphs()), None)
-        recording, side = torch.cuda.CUDAGraph(), _side_stream(tensors[0].device)
-        side.wait_stream(torch.cuda.current_stream())
-        with (
-            torch.cuda.stream(side),
-            holding_constants() as constants,
-            compiled_layers() if compiled else nullcontext(),
-            # Autocast's cached copies of the weights would be freed under the graph.
-            torch.autocast(kind, torch.get_autocast_dtype(kind), torch.is_autocast_enabled(kind), cache_enabled=False),
-        ):
-            call(inputs)  # makes the constants, the kernels and the libraries' workspaces
-            with torch.cuda.graph(recording, pool, side, capture_error_mode="thread_local"):
-                output = call(inputs)
-        started = time.perf_counter()
-        recording.replay()
-        torch.cuda.synchronize()
-        seconds = time.perf_counter() - started
-        byte_count = sum(leaf.nbytes for leaf in pytree.tree_leaves((inputs, output)) if isinstance(leaf, Tensor))
-        return Graph(recording, inputs, output, constants, seconds, byte_count, compiled)
+    def _record(self, signature: Signature, call: Callable[[list[Tensor]], Any], tensors: list[Tensor]) -> None:
+        signature.is_compiled = signature.graph is not None
+        try:
+            with _recording, compiled_layers() if signature.is_compiled else nullcontext():
+                signature.graph = record(call, tensors, next(iter(self._graphs()), None))
+        except RuntimeError as error:  # such as a text encoder that waits for the GPU, or too little memory
+            signature.has_failed = True
+            warnings.warn(f"a pass runs more slowly, as it cannot be recorded: {error}", stacklevel=1)
 
 
+_recording = threading.Lock()  # a process records one graph at a time
 _replayers: WeakKeyDictionary[nn.Module, Replayer] = WeakKeyDictionary()  # outside the model, which stays copyable
 
 
 def replayer_of(model: nn.Module) -> Replayer:
     return _replayers.get(model) or _replayers.setdefault(model, Replayer())
-
-
-@cache
-def _side_stream(device: torch.device) -> Any:
-    return torch.cuda.Stream(device)
 
 
 def replayed(method: Method) -> Method:

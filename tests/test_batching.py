@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from graphs import imitate_graphs
 from helpers import REPOSITORY, corners, noise, write_raster
+from imitation import imitate_graphs
 from PIL import Image
 from skyground.processing.overlap import one_behind, read_ahead
 

@@ -6,13 +6,12 @@ its results are garbage until it is replayed, and it refuses whatever waits for 
 
 import contextlib
 import weakref
-from types import SimpleNamespace
 
 import torch
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from skyground.modeling import replay, rpn
+from skyground.modeling import graphs, replay, rpn
 
 WAITS = {"_local_scalar_dense", "item", "is_nonzero", "equal", "nonzero", "masked_select", "nms", "lift_fresh"}
 
@@ -62,6 +61,9 @@ class Recording(TorchDispatchMode):
                 if is_fresh and output.is_floating_point():
                     output.fill_(torch.nan)
 
+    def reset(self):
+        self.steps.clear()
+
     def pool(self):
         return "shared"
 
@@ -83,9 +85,9 @@ def _capture(recording, *_, **__):
 
 
 def imitate_graphs(monkeypatch):
-    stream = SimpleNamespace(wait_stream=lambda _: None)
+    stream = object()
     monkeypatch.setattr(replay, "GRAPH_DEVICE", "cpu")
-    monkeypatch.setattr(replay, "_side_stream", lambda _: stream)
+    monkeypatch.setattr(graphs, "_capture_stream", lambda _: stream)
     monkeypatch.setattr(rpn, "suppress", suppress)
     for name, imitation in {
         "CUDAGraph": Recording,
