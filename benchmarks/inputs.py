@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import rasterio
 from PIL import Image
 
 from skyground.data.synthetic import demo_scene
@@ -29,6 +28,8 @@ def write_photo(folder: Path, side: int) -> Path:
 
 def write_scene(folder: Path, side: int) -> Path:
     """A tiled, compressed GeoTIFF at 0.5 m a pixel."""
+    import rasterio
+
     place = {"crs": "EPSG:32633", "transform": rasterio.Affine(0.5, 0, 5e5, 0, -0.5, 5e6)}
     path, form = folder / f"{side}.tif", {"dtype": "uint8", "tiled": True, "compress": "deflate"}
     with rasterio.open(path, "w", "GTiff", side, side, 3, **place, **form) as raster:

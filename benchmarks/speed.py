@@ -14,7 +14,6 @@ from typing import Annotated, Any, NamedTuple
 
 import torch
 import typer
-from interfaces import time_interfaces
 from networks import Trial
 from timing import ON_GPU
 
@@ -82,8 +81,8 @@ class Bench:
         result = {"work": row.name, "peer": row.peer, "target": row.target}
         if row.needs_gpu and not ON_GPU:
             return {**result, "not_measured": "needs a GPU"}
-        if row.trial.work == "scene" and not find_spec("sahi"):
-            return {**result, "not_measured": "needs sahi"}
+        if row.trial.work == "scene" and (missing := [name for name in ("sahi", "rasterio") if not find_spec(name)]):
+            return {**result, "not_measured": f"needs {missing[0]}"}
         further, ours = row.trial.expressions - 1, self.best(row.trial)
         theirs = self.best(replace(row.trial, expressions=1, is_ours=bool(further)))
         if error := ours.get("error") or theirs.get("error"):
@@ -132,8 +131,12 @@ def main(
     for part in only or PARTS:
         if part in ROWS:
             report["targets"].append(bench.compare(ROWS[part]))
+        elif part == "sizes":
+            report[part] = bench.sizes()
         else:
-            report[part] = bench.sizes() if part == "sizes" else dict(time_interfaces(repeats, rehearse))
+            from interfaces import time_interfaces  # the other parts run without the dataset libraries
+
+            report[part] = dict(time_interfaces(repeats, rehearse))
         out.write_text(json.dumps({**report, "trials": list(bench.timings.values())}, indent=2) + "\n")
 
     print(machine, *(f"{name} {number}" for name, number in versions.items()), *["a rehearsal"] * rehearse, sep=", ")

@@ -1,5 +1,6 @@
 """The `skyground` command. Results go to standard output; progress and notices to standard error."""
 
+import gc
 import json
 import os
 import signal
@@ -321,6 +322,7 @@ def _report(findings: Findings, out: Path | None, plot: Path | None) -> None:
 def main(arguments: Sequence[str] | None = None) -> None:
     """A user's mistake gets one line and no traceback, unless SKYGROUND_DEBUG is set."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that scratch files are removed
+    gc.freeze()  # what is imported lasts, and searching it for garbage costs a second
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")
