@@ -13,7 +13,7 @@ from torch.nn import functional
 from .compiling import compilable
 from .configuration_fr import FRGroundingConfig
 from .constants import constant, floats
-from .layers import Attention, ConstantLinear, Learned, Linear, in_pieces, sine_encoding
+from .layers import Attention, ConstantLinear, Learned, Linear, in_pieces, is_cpu_inference, sine_encoding
 from .pyramid import per_position, resized
 
 POSITION_TEMPERATURE = 20.0
@@ -47,7 +47,7 @@ def as_map(tokens: Tensor, like: Tensor) -> Tensor:
 
 def per_token(layer: nn.Module, tokens: Tensor) -> Tensor:
     """Apply a layer that works on the channels of a map to tokens (B, N, C)."""
-    return as_tokens(layer(tokens[:, :, None].permute(0, 3, 1, 2)))
+    return as_tokens(layer(tokens[:, None].permute(0, 3, 1, 2)))
 
 
 def pooling_window(features: Tensor, grid: int | None) -> list[int]:
@@ -146,15 +146,18 @@ class GlobalContext(nn.Module):
         strengths = self.strengths(statistics).sigmoid()[..., None, None]
 
         # Resizing is a matrix product along each axis, so samples of different sizes still run as one batch.
-        columns = [resampling(width, side, widths[0], side).to(dtype) for side in widths]
+        tallest, widest = heights[0], widths[0]
+        if is_cpu_inference(height) and (height + width).isfinite().all():
+            tallest, widest = int(height.max()), int(width.max())
+        columns = [resampling(width, side, widest, side).to(dtype) for side in widths]
         narrowed = [matrix[:, None] @ level.permute(0, 2, 3, 1) for matrix, level in zip(columns, levels, strict=True)]
-        rows = [weights[:, index] * resampling(height, side, heights[0], side) for index, side in enumerate(heights)]
+        rows = [weights[:, index] * resampling(height, side, tallest, side) for index, side in enumerate(heights)]
         blend = torch.cat(rows, 2).to(dtype) @ torch.cat(narrowed, 1).flatten(2)  # E, H, W * C
         fused = []
         for index, level in enumerate(levels):
-            to_rows = strengths[:, index] * resampling(heights[index], height, heights[index], heights[0])
-            to_columns = resampling(widths[index], width, widths[index], widths[0])
-            spread = (to_rows.to(blend.dtype) @ blend).unflatten(2, (widths[0], -1))
+            to_rows = strengths[:, index] * resampling(heights[index], height, heights[index], tallest)
+            to_columns = resampling(widths[index], width, widths[index], widest)
+            spread = (to_rows.to(blend.dtype) @ blend).unflatten(2, (widest, -1))
             context = to_columns.to(blend.dtype)[:, None] @ spread
             fused.append(level + context.permute(0, 3, 1, 2))
         return fused

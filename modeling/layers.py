@@ -108,16 +108,21 @@ def activated(layer: nn.Linear, activation: Callable[[Tensor], Tensor], hidden: 
     return rows.unflatten(0, hidden.shape[:-1])
 
 
-def in_pieces(function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
-    """Apply a function that treats each token of (B, N, ...) by itself.
+def is_cpu_inference(tensor: Tensor) -> bool:
+    """There a shape may follow the data, and large temporaries are what costs."""
+    return tensor.is_cpu and not torch.is_grad_enabled() and not torch.compiler.is_compiling()
+
+
+def in_pieces(function: Callable[..., Tensor], *tensors: Tensor, weight: int = 1) -> Tensor:
+    """Apply a function that treats each token of (B, N, ...) by itself. Each counts as `weight` tokens.
 
     CPU inference takes a few tokens at a time. The temporaries then stay in the cache, and their memory is reused
     instead of being fetched from the system page by page.
     """
-    if not tensors[0].is_cpu or torch.is_grad_enabled() or torch.compiler.is_compiling():
+    if not is_cpu_inference(tensors[0]):
         return function(*tensors)
     batch, length = tensors[0].shape[:2]
-    step = max(TOKENS_AT_ONCE // batch, 1)
+    step = max(TOKENS_AT_ONCE // (batch * weight), 1)
     if length <= step:
         return function(*tensors)
     for first in range(0, length, step):

@@ -1,6 +1,7 @@
 """The second stage: one RoI head, or CHAG's cascade of them (Eq. 18), and their losses (Eq. 19-20)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -12,7 +13,7 @@ from .boxes import apply_steps, overlaps, steps_between
 from .configuration_fr import FRGroundingConfig
 from .constants import floats
 from .fusion import as_tokens
-from .layers import ConstantLinear, gather_rows
+from .layers import ConstantLinear, gather_rows, in_pieces
 from .ranking import SentenceRanking, ranking_loss
 from .rpn import Proposals, clip_to
 from .sampling import nearest_targets, sample
@@ -58,9 +59,13 @@ class RoIHead(nn.Module):
         self.classifier = nn.Linear(width, 1 + class_count)
         self.regressor = ConstantLinear(width, 4)
 
-    def forward(self, pooled: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, pool: Callable[[Tensor], Tensor], boxes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each region's features, class logits and box steps."""
-        hidden = self.trunk(pooled.flatten(0, 1).to(self.classifier.weight)).unflatten(0, pooled.shape[:2])
+
+        def describe(boxes: Tensor) -> Tensor:
+            return self.trunk(pool(boxes).flatten(0, 1).to(self.classifier.weight)).unflatten(0, boxes.shape[:2])
+
+        hidden = describe(boxes) if self.training else in_pieces(describe, boxes, weight=POOLED_SIDE)
         return hidden, self.classifier(hidden).float(), self.regressor(hidden).float()
 
 
@@ -82,10 +87,11 @@ class RoIHeads(nn.Module):
         boxes, mask = self._sample(proposals, targets) if targets is not None and self.training else proposals
         tokens = torch.cat([as_tokens(level) for level in levels[:POOLED_LEVELS]], 1)
         shapes = tuple(tuple(level.shape[2:]) for level in levels[:POOLED_LEVELS])
+        pool = partial(pool_regions, tokens, shapes, self.config.feature_strides[0])
         wishes = self.ranking(sentences) if self.ranking else None
         stage_logits, losses = [], {}
         for number, (stage, least_iou) in enumerate(zip(self.stages, self.ious, strict=True), 1):
-            hidden, logits, steps = stage(pool_regions(tokens, shapes, self.config.feature_strides[0], boxes))
+            hidden, logits, steps = stage(pool, boxes)
             if wishes is not None:
                 logits = logits + functional.pad(wishes.appearance_logits(hidden)[..., None], (1, 0))
             # Later stages correct less, so they count in finer steps.

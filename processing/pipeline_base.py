@@ -22,7 +22,7 @@ def box_dict(box: Sequence[float]) -> dict[str, float]:
 
 
 class Outcome(NamedTuple):
-    source: PixelSource | None  # closed by now, unless the caller opened it
+    source: PixelSource | None  # for its notes and its georeference
     result: Any
     error: Exception | None = None
 
@@ -83,11 +83,11 @@ class ScenePipeline(Pipeline):
         options.pop("num_workers", None)  # reading is always overlapped
         reading, settings, _ = self._sanitize_parameters(**{"batch_size": self._batch_size, **options})
         reading, settings = {**self._preprocess_params, **reading}, {**self._forward_params, **settings}
-        is_batched = settings["batch_size"] or self.device.type != "cpu"
-        settings["batch_size"] = settings["batch_size"] or (self.gpu_batch_size if is_batched else self.cpu_batch_size)
-        if settings["batch_size"] < 1:
-            raise ValueError(f"batch_size must be at least 1, not {settings['batch_size']}")
-        group_size = BATCHES_IN_A_GROUP * settings["batch_size"] if is_batched else 1
+        on_cpu, asked = self.device.type == "cpu", settings["batch_size"]
+        settings["batch_size"] = batch_size = asked or (self.cpu_batch_size if on_cpu else self.gpu_batch_size)
+        if batch_size < 1:
+            raise ValueError(f"batch_size must be at least 1, not {batch_size}")
+        group_size = 1 if batch_size == 1 or (on_cpu and not asked) else BATCHES_IN_A_GROUP * batch_size
 
         def prepare(item: Any) -> tuple[Any, Any]:
             return self.preprocess(self._as_inputs(item, text))
@@ -102,15 +102,19 @@ class ScenePipeline(Pipeline):
         if isinstance(group, Exception):
             yield Outcome(None, None, group)
             return
+        outputs = None
         try:
             with self.inference():
                 outputs = self._forward(group, **settings)
         except (OSError, ValueError, torch.OutOfMemoryError) as error:
-            for job in group:  # apart, so that a damaged file or a full GPU costs no other image its result
-                yield from self._answer([job] if len(group) > 1 else error, settings)
-            return
-        for job, output in zip(group, outputs, strict=True):
-            yield Outcome(job.source, self.postprocess(output))
+            if len(group) == 1:
+                yield Outcome(None, None, error)
+                return
+        for row, job in enumerate(group):
+            if outputs is None:  # apart, so that a damaged file or a full GPU costs no other image its result
+                yield from self._answer([job], settings)
+            else:
+                yield Outcome(job.source, self.postprocess(outputs[row]))
 
     def preprocess(self, inputs: dict[str, Any]) -> tuple[Any, Any]:
         return inputs["image"], self.check_text(inputs[self.text_argument])

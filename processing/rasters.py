@@ -67,7 +67,8 @@ class RasterSource(PixelSource):
         self.choose_stretch(self.read_bands((0, 0, 1, 1))[0].dtype, stretch)
 
     def close(self) -> None:
-        self.dataset.close()
+        with self.lock:  # after an error, a reader thread may still be at work
+            self.dataset.close()
 
     def _visible_bands(self, colours: list[str]) -> list[int]:
         if {"red", "green", "blue"} <= set(colours):

@@ -11,7 +11,7 @@ import torch
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from skyground.modeling import graphs, replay, rpn
+from skyground.modeling import fusion, graphs, replay, rpn
 
 WAITS = {"_local_scalar_dense", "item", "is_nonzero", "equal", "nonzero", "masked_select", "nms", "lift_fresh"}
 
@@ -88,6 +88,7 @@ def imitate_graphs(monkeypatch):
     stream = object()
     monkeypatch.setattr(replay, "GRAPH_DEVICE", "cpu")
     monkeypatch.setattr(graphs, "_capture_stream", lambda _: stream)
+    monkeypatch.setattr(fusion, "is_cpu_inference", lambda _: False)
     monkeypatch.setattr(rpn, "suppress", suppress)
     for name, imitation in {
         "CUDAGraph": Recording,

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
-from helpers import noise, shaken, tiny_rs_dino
+from helpers import noise, shaken, tiny_fr, tiny_rs_dino
 from skyground.modeling.bilinear import level_layout
 from skyground.modeling.deformable import sample_levels
 from torch.nn import functional
@@ -147,8 +147,9 @@ def test_swin_block_equals_transformers(size, side, is_shifted):
     torch.testing.assert_close(swin.SwinBlock(stock)(tokens, size), expected)
 
 
-def test_inference_shortcuts_change_nothing(monkeypatch):
-    model, processor = tiny_rs_dino()
+@pytest.mark.parametrize("build", [tiny_rs_dino, tiny_fr])
+def test_inference_shortcuts_change_nothing(build, monkeypatch):
+    model, processor = build()
     inputs = processor([noise(96, 70), noise(96, 70, 1)], ["ship", "storage tank"])
     expected = shaken(model)(**inputs)
     monkeypatch.setattr(layers, "TOKENS_AT_ONCE", 50)
