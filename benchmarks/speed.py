@@ -72,8 +72,8 @@ class Bench:
         for way in (way for way in ways if way not in self.timings):
             try:
                 self.timings[way] = {**asdict(way), **asdict(self.apart(partial(way.run, self.repeats)))}
-            except RuntimeError as error:  # a missing compiler, or too little memory
-                self.timings[way] = {**asdict(way), "error": str(error)}
+            except Exception as error:  # such as a missing compiler or too little memory; the other trials go on
+                self.timings[way] = {**asdict(way), "error": repr(error)}
             notice(json.dumps(self.timings[way]))
         return min((self.timings[way] for way in ways), key=lambda timing: timing.get("seconds", float("inf")))
 

@@ -200,3 +200,15 @@ def test_the_benchmark_compares_every_target_that_it_can(tmp_path):
     assert all(f"| {row['work']} |" in printed for row in report["targets"]) and len(report["targets"]) == 7
     assert len(report["sizes"]) == 4 and all(size["gflops"] > 0 for size in report["sizes"].values())
     assert all(name in printed for name in report["interfaces"]) and len(report["interfaces"]) > 10
+
+
+def test_among_several_processes_a_model_still_goes_to_its_device(detector_folder, monkeypatch):
+    monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
+    model, processor = loading.load_model(detector_folder)
+    assert skyground.pipeline(None, model, torch.device("meta"), processor=processor).device.type == "meta"
+
+
+def test_the_commands_take_a_precision(run, detector_folder, photos):
+    arguments = ("detect", photos[0], "--labels", "ship", "--model", detector_folder, "--threshold", "0", "--dtype")
+    full, half = (json.loads(run(*arguments, dtype)[1])[0]["score"] for dtype in ("float32", "float16"))
+    assert half != full and half == pytest.approx(full, abs=0.02)
