@@ -233,6 +233,7 @@ def test_layers_compile_whole_and_learn_the_same(name, monkeypatch):
     """Traced with their backward passes. The generated code needs a compiler, and is PyTorch's to test."""
     subject, stock = Subject(name), torch.compile
     monkeypatch.setattr(torch, "compile", lambda method, dynamic: stock(method, dynamic=dynamic, backend="aot_eager"))
+    subject.model.double()  # in float32, rounding can tip a ReLU and change the gradients
     inputs = subject.inputs(batch=2, text=["ship", "tank"])
     labels = [{key: value.to(DEVICE) for key, value in random_labels(1, 2).items()} for _ in range(2)]
 
@@ -245,7 +246,7 @@ def test_layers_compile_whole_and_learn_the_same(name, monkeypatch):
     expected, counters = learn(), torch._dynamo.utils.counters
     counters.clear()
     with compiling.compiled_layers():
-        torch.testing.assert_close(learn(), expected, rtol=1e-3, atol=1e-3)
+        torch.testing.assert_close(learn(), expected, rtol=1e-5, atol=1e-5)
     assert counters["frames"]["ok"] == counters["frames"]["total"] > 0 and not counters["graph_break"]
 
 
