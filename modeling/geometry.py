@@ -26,7 +26,6 @@ Shapes = tuple[tuple[int, int], ...]
 class TokenGrid(NamedTuple):
     centres: Tensor  # N, 2
     levels: Tensor  # N
-    cell_sizes: Tensor  # levels, 2
     cells: Tensor  # N, 2: the centres in whole half-cells of the finest level, for exact sorting
     far_corners: Tensor  # N, 2
     extents: Tensor  # levels, 2: width and height, in cells
@@ -47,7 +46,7 @@ def token_grid(shapes: Shapes, device: torch.device) -> TokenGrid:
     centres, far_corners = ((indices + shift) / extents[levels] for shift in (0.5, 1.0))
     cells = (2 * indices + 1) * 2 ** levels[:, None]
     frames = functional.pad(centres[None, :, None] * extents - 0.5, (0, 2), value=1.0)
-    fields = (centres, levels, 1 / extents, cells, far_corners, extents, frames, level_layout(shapes, device))
+    fields = (centres, levels, cells, far_corners, extents, frames, level_layout(shapes, device))
     return TokenGrid(*(field.to(device) for field in fields))
 
 
@@ -94,7 +93,7 @@ class PixelGeometry(NormalizedGeometry):
         return 0.0
 
     def anchors(self) -> tuple[Tensor, Tensor]:
-        anchors = torch.cat([self.grid.centres, ANCHOR_CELLS * self.grid.cell_sizes[self.grid.levels]], -1)
+        anchors = torch.cat([self.grid.centres, ANCHOR_CELLS / self.grid.extents[self.grid.levels]], -1)
         return anchors, torch.ones_like(anchors[:, :1], dtype=torch.bool)
 
     def box_positions(self, boxes: Tensor) -> Tensor:

@@ -52,7 +52,8 @@ class ModelState:
         # A stale graph runs once more, and must not read freed memory.
         self.memory = [(tensor, tensor.detach()) for tensor in self._weights()]
         # Hooks, patched forwards and dropout need Python in each pass. transformers' own hooks only collect outputs.
-        has_hooks = any("transformers." not in str(hook.__module__) for table in self.hooks for hook in table.values())
+        owners = [str(hook.__module__) for table in self.hooks for hook in table.values()]
+        has_hooks = not all(owner.startswith("transformers.") for owner in owners)
         self.is_recordable = not has_hooks and not any("forward" in vars(part) or part.training for part in modules)
 
     def _weights(self) -> list[Tensor]:
