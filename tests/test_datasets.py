@@ -164,6 +164,36 @@ def test_holdout_and_fit_divide_a_split(drawn_dataset):
     assert len(holdout) == 1 and sorted(fit + holdout) == whole
 
 
+def test_points_crowds_and_ground_resolution_reach_the_rows(tmp_path):
+    path, content = write_layout(tmp_path, "coco"), json.loads(json.dumps(COCO))
+    content["images"][0]["gsd"] = 0.6
+    content["annotations"][0]["point"] = [20, 32]
+    content["annotations"][1]["iscrowd"] = 1
+    path.write_text(json.dumps(content))
+    [row] = load_labelled("coco", tmp_path, "train").rows
+    assert (row["points"], row["crowds"], row["difficult"]) == ([True, False], [False, True], [False, True])
+    assert row["gsd"] == 0.6
+    path = write_layout(tmp_path, "dota")
+    assert load_labelled("dota", tmp_path, "train").rows[0]["gsd"] is None
+    path.write_text(path.read_text().replace("null", "0.25"))
+    assert load_labelled("dota", tmp_path, "train").rows[0]["gsd"] == 0.25
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_a_set_knows_the_files_that_it_was_read_from(name, tmp_path):
+    write_layout(tmp_path, name)
+    assert set(load_labelled(name, tmp_path, "train").label_files) == {tmp_path / path for path in LAYOUTS[name][1]}
+
+
+def test_a_folder_of_images_is_background(tmp_path):
+    for name in ("voc", "yolo"):
+        write_layout(tmp_path, name)
+    (tmp_path / "mine.txt").write_text("train/my scene.JPG")
+    assert list(load_labelled("images", tmp_path, "all").rows["labels"]) == [[], []]
+    for split in ("images", "mine"):
+        assert list(load_labelled("images", tmp_path, split).rows["image"]) == [str(tmp_path / LAYOUTS["yolo"][0])]
+
+
 def test_class_names_match_across_datasets():
     assert {natural_name(name) for name in ("groundtrackfield", "ground-track-field", "GroundTrackField")} == {
         "ground track field"

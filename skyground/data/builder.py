@@ -12,16 +12,21 @@ from datasets.exceptions import DatasetGenerationError
 from skyground.console import notice
 from skyground.data.expression_layouts import EXPRESSION_LAYOUTS
 from skyground.data.hub_datasets import list_hub_dataset
+from skyground.data.label_files import noting_reads
 from skyground.data.layouts import LAYOUTS, Listing
 from skyground.data.vocabulary import natural_name
 
 HOLDOUT_EVERY = 10
+BOX_COLUMNS = ("labels", "boxes", "difficult", "points", "crowds")  # each has one entry for each box
 DETECTION_FEATURES = datasets.Features(
     {
         "image": datasets.Value("string"),  # a path: scenes are read window by window, never stored
         "labels": datasets.List(datasets.Value("string")),
         "boxes": datasets.List(datasets.List(datasets.Value("float64"))),  # xmin, ymin, xmax, ymax
         "difficult": datasets.List(datasets.Value("bool")),
+        "points": datasets.List(datasets.Value("bool")),  # the box is only a nominal square around a point
+        "crowds": datasets.List(datasets.Value("bool")),  # one box around many objects; also difficult
+        "gsd": datasets.Value("float64"),  # metres a pixel, or None
         "dropped": datasets.Value("int32"),  # boxes with no area
     }
 )
@@ -34,6 +39,7 @@ GROUNDING_FEATURES = datasets.Features(  # one expression, and its kind if known
 class LabelledSet:
     rows: datasets.Dataset
     classes: list[str]
+    label_files: tuple[Path, ...] = ()  # the label, class and split files that were read
 
     @property
     def has_texts(self) -> bool:
@@ -66,6 +72,9 @@ class LabelBuilder(datasets.GeneratorBasedBuilder):
                 "labels": [natural_name(item.label) for item in kept],
                 "boxes": [list(item.box) for item in kept],
                 "difficult": [item.difficult for item in kept],
+                "points": [item.point for item in kept],
+                "crowds": [item.crowd for item in kept],
+                "gsd": self.listing.gsds.get(image),
                 "dropped": len(objects) - len(kept),
             }
             if self.listing.has_texts:
@@ -79,7 +88,9 @@ def load_labelled(name: str, root: str | Path, split: str) -> LabelledSet:
     `SPLIT:holdout` is every tenth image of a split and `SPLIT:fit` the rest, for datasets with no validation split.
     """
     whole, _, part = split.rpartition(":") if split.endswith((":fit", ":holdout")) else (split, "", "")
-    listing = _list_split(name, Path(root), whole)
+    with noting_reads() as label_files:
+        listing = _list_split(name, Path(root), whole)
+    label_files += [label_file for _, label_file in listing.samples if label_file]
     if part:
         held_out = set(sorted(listing.samples)[HOLDOUT_EVERY // 2 :: HOLDOUT_EVERY])
         listing.samples = [sample for sample in listing.samples if (sample in held_out) == (part == "holdout")]
@@ -94,7 +105,8 @@ def load_labelled(name: str, root: str | Path, split: str) -> LabelledSet:
     if dropped := sum(rows.data["dropped"].to_pylist()):
         notice(f"{root}: left out {dropped:,} boxes with no area")
     seen = {label for chunk in rows.data["labels"].chunks for label in chunk.flatten().unique().to_pylist()}
-    return LabelledSet(rows, list(dict.fromkeys([*map(natural_name, listing.classes), *sorted(seen - {""})])))
+    classes = dict.fromkeys([*map(natural_name, listing.classes), *sorted(seen - {""})])
+    return LabelledSet(rows, list(classes), tuple(dict.fromkeys(label_files)))
 
 
 def _list_split(name: str, root: Path, split: str) -> Listing:
@@ -110,7 +122,7 @@ def _list_split(name: str, root: Path, split: str) -> Listing:
 
 def _fingerprint(listing: Listing) -> str:
     """Covers the label files' content and the code that reads them, so the cache never serves stale rows."""
-    digest = hashlib.sha256(repr((list(listing.classes), listing.has_texts, listing.content)).encode())
+    digest = hashlib.sha256(repr((list(listing.classes), listing.has_texts, listing.content, listing.gsds)).encode())
     for image, label_file in listing.samples:
         digest.update(f"{image}\0{label_file}\0{image.stat().st_size if image.is_file() else ''}\0".encode())
     readers = sorted([*Path(__file__).parent.glob("*.py"), *Path(__file__).parent.glob("*.yaml")])

@@ -13,7 +13,7 @@ import datasets
 import numpy as np
 import yaml
 
-from skyground.data.builder import GROUNDING_FEATURES, LabelledSet
+from skyground.data.builder import BOX_COLUMNS, GROUNDING_FEATURES, LabelledSet
 from skyground.data.facts import Fact, find_facts
 from skyground.data.vocabulary import singular_wordings
 from skyground.files import replacing
@@ -76,12 +76,12 @@ def describe(data: LabelledSet, per_image: int, seed: int = 0, held_out: bool = 
         rng, extent = np.random.default_rng([seed, index]), np.tile(image_size(Path(row["image"])), 2)
         boxes = np.array(row["boxes"])
         if facts := choose_facts(row["labels"], boxes / extent, per_image, rng):
-            chosen = {name: [row[name][fact.target] for fact in facts] for name in ("labels", "boxes", "difficult")}
+            chosen = {name: [row[name][fact.target] for fact in facts] for name in BOX_COLUMNS}
             texts = [put_in_words(fact, row["labels"], rng, held_out) for fact in facts]
             rows.append({**row, **chosen, "texts": texts, "kinds": [fact.kind for fact in facts]})
     if not rows:
         raise ValueError("no box in this split can be told apart from the others by rule")
-    return LabelledSet(datasets.Dataset.from_list(rows, GROUNDING_FEATURES), data.classes)
+    return LabelledSet(datasets.Dataset.from_list(rows, GROUNDING_FEATURES), data.classes, data.label_files)
 
 
 def write_expressions(data: LabelledSet, path: Path) -> None:

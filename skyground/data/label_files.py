@@ -1,9 +1,11 @@
 """Parsers for label files. Boxes are (xmin, ymin, xmax, ymax) in pixels."""
 
+import io
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -22,6 +24,7 @@ NWPU_CLASSES = (
     "bridge",
     "vehicle",
 )
+_files_read: ContextVar[list[Path] | None] = ContextVar("files_read", default=None)
 
 
 class LabelledBox(NamedTuple):
@@ -30,6 +33,8 @@ class LabelledBox(NamedTuple):
     difficult: bool = False
     text: str = ""  # in grounding sets
     kind: str = ""
+    point: bool = False  # the label is a point, and the box only a nominal square around it
+    crowd: bool = False  # one box around many objects
 
 
 @contextmanager
@@ -45,9 +50,26 @@ def blaming(place: str | Path) -> Iterator[None]:
         raise ValueError(f"{place}: {error}") from error
 
 
+@contextmanager
+def noting_reads() -> Iterator[list[Path]]:
+    """Collects the files that `read_bytes` and `read_text` open, so that no reader can forget to report one."""
+    files: list[Path] = []
+    token = _files_read.set(files)
+    try:
+        yield files
+    finally:
+        _files_read.reset(token)
+
+
+def read_bytes(path: Path) -> bytes:
+    if (files := _files_read.get()) is not None:
+        files.append(path)
+    return path.read_bytes()
+
+
 def read_text(path: Path) -> str:
     with blaming(path):
-        return path.read_text(encoding="utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(read_bytes(path)), "utf-8-sig").read()
 
 
 def read_lines(path: Path) -> list[str]:
@@ -91,6 +113,20 @@ def parse_dota(path: Path) -> list[LabelledBox]:
     return _parse_lines(path, parse)
 
 
+def dota_gsd(path: Path) -> float | None:
+    found = re.search(r"^\s*gsd\s*:(.*)", read_text(path), re.IGNORECASE | re.MULTILINE)
+    return stated_gsd(found[1]) if found else None
+
+
+def stated_gsd(value: str | float | None) -> float | None:
+    """Metres a pixel. Files write an unknown value in many ways: "null", "None", 0 or nothing."""
+    try:
+        metres = float(value or 0)
+    except (ValueError, TypeError):
+        return None
+    return metres if 0 < metres < math.inf else None
+
+
 def parse_yolo(path: Path, classes: Sequence[str], size: tuple[int, int]) -> list[LabelledBox]:
     """Boxes, or the bounds of polygons. `size` is the image's width and height."""
 
@@ -113,7 +149,7 @@ def parse_yolo(path: Path, classes: Sequence[str], size: tuple[int, int]) -> lis
 
 def parse_voc(path: Path, described: bool = False) -> list[LabelledBox]:
     with blaming(path):
-        elements = ElementTree.fromstring(path.read_bytes().lstrip()).findall("object")
+        elements = ElementTree.fromstring(read_bytes(path).lstrip()).findall("object")
     objects = []
     for number, element in enumerate(elements, 1):
         with blaming(f"{path}, object {number}"):

@@ -4,7 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -17,6 +17,7 @@ from skyground.data.label_files import (
     LabelledBox,
     blaming,
     class_name,
+    dota_gsd,
     numbers,
     parse_dota,
     parse_nwpu,
@@ -24,6 +25,7 @@ from skyground.data.label_files import (
     parse_yolo,
     read_lines,
     read_text,
+    stated_gsd,
 )
 from skyground.processing import image_size
 
@@ -48,6 +50,7 @@ class Listing:
     classes: Sequence[str] = ()  # those that the dataset declares, even if this split has none of one
     has_texts: bool = False
     content: str = ""  # what the rows depend on, besides the label files in `samples`
+    gsds: dict[Path, float | None] = field(default_factory=dict)  # metres a pixel, by image
 
     @classmethod
     def parsed(
@@ -82,7 +85,8 @@ def list_dota(root: Path, split: str) -> Listing:
         raise ValueError(f"{root}: has {names}; add the version to the split, as in train:v1.5")
     # Downloads hold oriented labels and a horizontal copy. Their bounds are the same.
     labels = by_stem(files_in(folder, {".txt"}, recursive=True))
-    return Listing([(image, _label_of(image, labels)) for image in images], lambda _, path: parse_dota(path))
+    samples = [(image, _label_of(image, labels)) for image in images]
+    return Listing(samples, lambda _, path: parse_dota(path), gsds={image: dota_gsd(path) for image, path in samples})
 
 
 def list_voc(root: Path, split: str, classes: Sequence[str] = ()) -> Listing:
@@ -142,6 +146,7 @@ def list_coco(root: Path, split: str) -> Listing:
         images = {str(image["id"]): locate(image["file_name"]) for image in content["images"]}
         if len(images) != len(content["images"]):
             raise ValueError("two images have the same id")
+        gsds = {images[str(image["id"])]: stated_gsd(image.get("gsd")) for image in content["images"]}
         annotations = content["annotations"]
     objects = defaultdict(list)
     for number, annotation in enumerate(annotations, 1):
@@ -149,10 +154,22 @@ def list_coco(root: Path, split: str) -> Listing:
             x, y, width, height = numbers(annotation["bbox"])
             label, is_crowd = classes[str(annotation["category_id"])], int(annotation.get("iscrowd") or 0) > 0
             objects[images[str(annotation["image_id"])]].append(
-                LabelledBox(label, [x, y, x + width, y + height], is_crowd)
+                LabelledBox(
+                    label, [x, y, x + width, y + height], is_crowd, point=bool(annotation.get("point")), crowd=is_crowd
+                )
             )
     listed = list(images.values()) if path else pick_split(root, split, list(images.values()))
-    return Listing.parsed({image: objects[image] for image in listed})
+    listing = Listing.parsed({image: objects[image] for image in listed})
+    listing.gsds = gsds
+    return listing
+
+
+def list_images(root: Path, split: str) -> Listing:
+    """Images with no labels, for use as background."""
+    if (root / split).is_dir():
+        root, split = root / split, "all"
+    images = pick_split(root, split, files_in(root, IMAGE_ENDINGS, recursive=True))
+    return Listing.parsed({image: [] for image in images})
 
 
 def _label_of(image: Path, labels: dict[str, Path]) -> Path:
@@ -186,4 +203,5 @@ LAYOUTS: dict[str, Callable[[Path, str], Listing]] = {
     "coco": list_coco,
     "voc": list_voc,
     "yolo": list_yolo,
+    "images": list_images,
 }
