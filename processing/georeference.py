@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,12 @@ def _transform(points: np.ndarray, source: Any, target: Any) -> np.ndarray:
     return np.stack(warp.transform(source, target, *points.reshape(-1, 2).T), -1).reshape(points.shape)
 
 
+class GroundPixel(NamedTuple):
+    width: float  # metres
+    height: float
+    skew: float  # degrees by which its corners differ from right angles
+
+
 @dataclass(frozen=True)
 class Georeference:
     transform: Any  # an affine map from pixel corners to `crs`
@@ -34,18 +40,29 @@ class Georeference:
 
     def sizes_in_metres(self, boxes: np.ndarray) -> np.ndarray:
         """Each box's width and height on the ellipsoid, free of the projection's distortion."""
+        sides = np.linalg.norm(self._sides(boxes), axis=-1)  # N, 4
+        return (sides[:, :2] + sides[:, 2:]) / 2
+
+    def pixel(self, width: int, height: int) -> GroundPixel | None:
+        """The pixel at a scene's centre, or None if its coordinates lead nowhere on Earth."""
+        with suppress(Exception):  # PROJ's errors have no public base class
+            centre = np.array([[width / 2, height / 2, width / 2 + 1, height / 2 + 1]])
+            across, down = self.sizes_in_metres(centre)[0].tolist()
+            if 0 < across * down < np.inf and np.abs(self.corners(centre, WGS84)[..., 1]).min() <= 90:
+                top, right, bottom, left = self._sides(centre)[0]
+                cosine = abs((top - bottom) @ (right - left)) / (4 * across * down)
+                return GroundPixel(across, down, float(np.degrees(np.arcsin(min(cosine, 1)))))
+        return None
+
+    def resolution(self, width: int, height: int) -> float | None:
+        """Metres a pixel at a scene's centre, along the coarser side, which limits what can be seen."""
+        pixel = self.pixel(width, height)
+        return None if pixel is None else max(pixel.width, pixel.height)
+
+    def _sides(self, boxes: np.ndarray) -> np.ndarray:
+        """Each box's sides as vectors in space, (N, 4, 3) clockwise from its top."""
         longitude, latitude = np.moveaxis(np.radians(self.corners(boxes, WGS84)), -1, 0)
         radius = SEMI_MAJOR_AXIS / np.sqrt(1 - ECCENTRICITY_SQUARED * np.sin(latitude) ** 2)
         ring, rise = radius * np.cos(latitude), radius * (1 - ECCENTRICITY_SQUARED) * np.sin(latitude)
         points = np.stack([ring * np.cos(longitude), ring * np.sin(longitude), rise], -1)
-        sides = np.linalg.norm(points - np.roll(points, -1, 1), axis=-1)  # N, 4
-        return (sides[:, :2] + sides[:, 2:]) / 2
-
-    def resolution(self, width: int, height: int) -> float | None:
-        """Metres a pixel at a scene's centre, or None if its coordinates lead nowhere on Earth."""
-        with suppress(Exception):  # PROJ's errors have no public base class
-            centre = np.array([[width / 2, height / 2, width / 2 + 1, height / 2 + 1]])
-            metres = float(np.sqrt(self.sizes_in_metres(centre).prod()))
-            if 0 < metres < np.inf and np.abs(self.corners(centre, WGS84)[..., 1]).min() <= 90:
-                return metres
-        return None
+        return np.roll(points, -1, 1) - points

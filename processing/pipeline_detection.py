@@ -14,7 +14,8 @@ from .overlap import fetch_later
 from .pipeline_base import ScenePipeline, box_dict
 from .processing_base import best_labels, pixel_corners
 from .prompts import check_labels, encode_prompts, split_into_prompts, spoken
-from .scanning import Scanner, Tile, TileResult, choose_scale
+from .scaling import InputSize, choose_scale
+from .scanning import Scanner, Tile, TileResult
 from .seams import SAME_OBJECT_IOU
 
 MERGE_FLOOR = 0.1  # weaker pieces than the threshold still help to complete an object that a seam cuts
@@ -66,8 +67,9 @@ class DetectionPipeline(ScenePipeline):
         if whole_size is not None:
             by_source = scanner.glance(sources, whole_size)
         else:
-            scales = [choose_scale(source, config.ground_resolutions) if scale is None else scale for source in sources]
-            by_source = scanner.scan(sources, scales)
+            resolutions, input_size = config.ground_resolutions, InputSize.of(self.processor.image_processor)
+            scales = [choose_scale(source, resolutions, input_size) if scale is None else scale for source in sources]
+            by_source = scanner.scan(sources, scales, input_size)
         return [(found[found.scores >= threshold][:top_k], labels) for found in by_source]
 
     def postprocess(self, outputs: tuple[Detections, list[str]]) -> list[dict[str, Any]]:

@@ -71,7 +71,7 @@ class PixelSource:
             upper, lower = top + first * step, min(top + (first + count) * step, bottom)
             x, y = max(int(left) - margin, 0), max(int(upper) - margin, 0)
             strip = self.read((x, y, min(int(right) + margin, self.width), min(int(lower) + margin, self.height)))
-            strips.append(_resize(strip, (size[0], count), (left - x, upper - y, right - x, lower - y)))
+            strips.append(resize(strip, (size[0], count), (left - x, upper - y, right - x, lower - y)))
         if len(strips) == 1:
             return strips[0]
         image = Image.new(max(strip.mode for strip in strips), size)
@@ -149,9 +149,9 @@ def check_bands(name: str, bands: Sequence[int] | None, count: int) -> list[int]
     return list(bands or [])
 
 
-def _resize(image: Image.Image, size: tuple[int, int], box: tuple[float, float, float, float]) -> Image.Image:
+def resize(image: Image.Image, size: tuple[int, int], box: tuple[float, float, float, float]) -> Image.Image:
     if image.mode == "RGBA":  # band by band, or Pillow would multiply by alpha
-        return Image.merge("RGBA", [_resize(band, size, box) for band in image.split()])
+        return Image.merge("RGBA", [resize(band, size, box) for band in image.split()])
     return image.resize(size, Image.Resampling.BILINEAR, box)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,14 +11,17 @@ import numpy as np
 from .detections import Detections, areas
 from .overlap import one_behind, read_ahead
 from .pixels import MAX_PIXELS, PixelSource, Window
+from .scaling import InputSize, square_size
+from .scratch import NoRoom, ReducedCopy
 from .seams import Merged, merge_scales, merge_tiles
 from .tiling import plan_tiles, round_up, split_tile
 
-MAX_ENLARGEMENT = 4.0
+MAX_SCALE = 16
 REDUCTIONS = (3, 9)  # of the further views in which large objects are sought
 LARGE_OBJECT = 0.4  # of a tile's side
 SMALLEST_INPUT, SMALLEST_SPLIT = 64, 96
 MIN_VALID_SHARE = 0.3
+MOST_PIXELS_READ_AGAIN = 1 << 24
 
 
 class Tile(NamedTuple):
@@ -36,20 +40,6 @@ class TileResult(NamedTuple):
     is_full: bool  # the model may have run out of queries
 
 
-def choose_scale(source: PixelSource, trained_resolutions: Sequence[float] | None) -> float:
-    """The factor that brings a georeferenced scene into the model's range of metres a pixel."""
-    if source.georeference is None or trained_resolutions is None:
-        return 1.0
-    resolution = source.georeference.resolution(source.width, source.height)
-    finest, coarsest = trained_resolutions
-    scale = resolution / min(max(resolution, finest), coarsest)
-    if scale != 1:
-        used = f"{resolution:.3g} m a pixel, resampled by {min(scale, MAX_ENLARGEMENT):.3g}"
-        warning = "; that is still too coarse to trust" if scale > MAX_ENLARGEMENT else ""
-        source.note(f"{used} as the model knows {finest:g} to {coarsest:g} m{warning}")
-    return min(scale, MAX_ENLARGEMENT)
-
-
 @dataclass
 class View:
     """One image at one size, with what its tiles have given so far."""
@@ -59,17 +49,27 @@ class View:
     pending: list[Window]
     windows: list[Window] = field(default_factory=list)
     found: list[Detections] = field(default_factory=list)
+    copy: ReducedCopy | None = None  # which this view's tiles fill
+    finer: "View | None" = None  # whose copy this view reads in the source's place
 
     @property
     def scale(self) -> np.ndarray:
         return np.divide(self.size, (self.source.width, self.source.height))
 
+    @property
+    def is_ready(self) -> bool:
+        return self.finer is None or not self.finer.pending
+
     def read(self, window: Window) -> Tile:
-        if (self.scale == 1).all():
-            image = self.source.read(window)
+        origin = self.finer.copy if self.finer and self.finer.copy else self.source
+        scale = np.divide(self.size, (origin.width, origin.height))
+        if (scale == 1).all():
+            image = origin.read(window)
         else:
             size = (window[2] - window[0], window[3] - window[1])
-            image = self.source.read_resized((window / np.tile(self.scale, 2)).tolist(), size)
+            image = origin.read_resized((window / np.tile(scale, 2)).tolist(), size)
+        if self.copy:
+            self.copy.add(window, image)
         return Tile(self, window, np.asarray(image))
 
     def merged(self) -> Merged:
@@ -90,11 +90,16 @@ class Scanner:
     batch_size: int = 1
     on_progress: Callable[[int, int], None] | None = None  # tiles done, tiles known
 
-    def scan(self, sources: Sequence[PixelSource], scales: Sequence[float]) -> list[Detections]:
-        """For each source every object, best first, in its own pixels."""
-        plans = [self._plan_views(source, scale) for source, scale in zip(sources, scales, strict=True)]
+    def scan(
+        self, sources: Sequence[PixelSource], scales: Sequence[float], input_size: InputSize | None = None
+    ) -> list[Detections]:
+        """For each source every object, best first, in its own pixels.
+
+        A scale applies once the pixels are square on the ground. An image that then fits `input_size` is not cut.
+        """
+        plans = [self._plan_views(source, scale, input_size) for source, scale in zip(sources, scales, strict=True)]
         self._search([view for views in plans for view in views.values()], may_split=True)
-        return [self._merge_views(views, scale) for views, scale in zip(plans, scales, strict=True)]
+        return [self._merge_views(views) for views in plans]
 
     def glance(self, sources: Sequence[PixelSource], side: int) -> list[Detections]:
         """The RS-DINO paper's protocol: the whole image squeezed into one square."""
@@ -102,34 +107,40 @@ class Scanner:
         self._search(views, may_split=False)
         return [view.merged().found.best_first() for view in views]
 
-    def _plan_views(self, source: PixelSource, scale: float) -> dict[int, View]:
+    def _plan_views(self, source: PixelSource, scale: float, input_size: InputSize | None) -> dict[int, View]:
         """The views by their reduction."""
-        if not 0 < scale <= 16 or source.width * source.height * scale**2 > MAX_PIXELS:
-            raise ValueError(f"the scale must be above 0, at most 16, and give at most {MAX_PIXELS:,} pixels: {scale}")
-        longest, views = max(source.width, source.height) * scale, {}
+        size = np.multiply(square_size(source), scale)
+        if input_size and scale > 0 and input_size.scale_for(size.tolist()) >= 1 - 1e-9:
+            return {1: View(source, _rounded(size), [(0, 0, *_rounded(size))])}
+        if not 0 < scale <= MAX_SCALE or size.prod() > MAX_PIXELS:
+            limits = f"above 0, at most {MAX_SCALE}, and give at most {MAX_PIXELS:,} pixels"
+            raise ValueError(f"the scale must be {limits}: {scale}")
+        views = {}
         for factor in (1, *REDUCTIONS):
             # A view is worth a further reduction only if it holds more than one large object's width.
-            if factor == 1 or longest * REDUCTIONS[0] / factor > 2 * LARGE_OBJECT * self.tile_size:
-                width, height = (max(round(side * scale / factor), 1) for side in (source.width, source.height))
+            if factor == 1 or size.max() * REDUCTIONS[0] / factor > 2 * LARGE_OBJECT * self.tile_size:
+                width, height = _rounded(size / factor)
                 tiles = plan_tiles((0, 0, width, height), self.tile_size, self.overlap)
                 views[factor] = View(source, (width, height), tiles)
+        _read_once(views[1], list(views.values())[1:])
         return views
 
-    def _merge_views(self, views: dict[int, View], scale: float) -> Detections:
+    def _merge_views(self, views: dict[int, View]) -> Detections:
         merged = views[1].merged()
         for factor in list(views)[1:]:
             found, is_cut = views[factor].merged()
-            sides = (found.boxes[:, 2:] - found.boxes[:, :2]).max(1) * scale
+            sides = ((found.boxes[:, 2:] - found.boxes[:, :2]) * views[1].scale).max(1)
             is_large = sides >= LARGE_OBJECT * self.tile_size * factor / REDUCTIONS[0]
             merged = merge_scales(merged, Merged(found[is_large], is_cut[is_large]))
         return merged.found.best_first()
 
     def _search(self, views: list[View], may_split: bool) -> None:
         """In rounds, since a full tile is searched again in pieces."""
-        self._done = self._known = 0
-        while jobs := [(view, window) for view in views for window in view.pending]:
-            self._known += len(jobs)
-            for view in views:
+        self._done = 0
+        while ready := [view for view in views if view.pending and view.is_ready]:
+            self._known = self._done + sum(len(view.pending) for view in views)
+            jobs = [(view, window) for view in ready for window in view.pending]
+            for view in ready:
                 view.pending = []
             for batch, results in one_behind((batch, self.detect(batch)) for batch in self._batches(jobs)):
                 for tile, (found, is_full) in zip(batch, results, strict=True):
@@ -157,6 +168,21 @@ class Scanner:
             view.source.note("objects may be missing where they crowd; raise the scale")
         view.windows.append(tile.window)
         view.found.append(_on_data(found, tile.pixels).moved(shift=tile.window[:2]))
+
+
+def _rounded(size: np.ndarray) -> tuple[int, int]:
+    width, height = (max(round(side), 1) for side in size.tolist())
+    return width, height
+
+
+def _read_once(fine: View, reduced: Sequence[View]) -> None:
+    """Have a large scene's reduced views read a copy that is made from its fine tiles."""
+    pixel_count = fine.source.width * fine.source.height
+    if reduced and pixel_count > max(MOST_PIXELS_READ_AGAIN, 2 * math.prod(reduced[0].size)):
+        with suppress(NoRoom):
+            fine.copy = ReducedCopy(fine.source.name, reduced[0].size, fine.pending)
+            for view in reduced:
+                view.finer = fine
 
 
 def _on_data(found: Detections, pixels: np.ndarray) -> Detections:

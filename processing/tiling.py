@@ -1,6 +1,8 @@
 """Where to cut an image into overlapping tiles."""
 
 import math
+from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -23,6 +25,16 @@ def split_tile(tile: Window, overlap: int) -> list[Window]:
     side = max(tile[2] - tile[0], tile[3] - tile[1])
     overlap = min(overlap, side // 4)
     return plan_tiles(tile, round_up((side + overlap) / 2), overlap)
+
+
+def own_parts(tiles: Sequence[Window]) -> list[Window]:
+    """The tiles of one plan, cut back to the middle of each overlap."""
+    parts = []
+    for axis in (0, 1):
+        spans = sorted({tile[axis::2] for tile in tiles})
+        cuts = [spans[0][0], *((end + start) // 2 for (_, end), (start, _) in pairwise(spans)), spans[-1][1]]
+        parts.append(list(pairwise(cuts)))
+    return [(left, top, right, bottom) for top, bottom in parts[1] for left, right in parts[0]]
 
 
 def _spans(start: int, end: int, tile_size: int, overlap: int) -> list[tuple[int, int]]:

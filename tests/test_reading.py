@@ -8,8 +8,6 @@ import rasterio
 import rasterio.shutil
 from helpers import REAL_DATA, corners, needs_real_data, noise, write_raster
 from PIL import Image, ImageOps
-from rasterio.transform import from_origin
-from skyground.processing.scanning import choose_scale
 
 from skyground.processing import image_size, open_image, pixels
 
@@ -146,13 +144,6 @@ def test_resizing_in_strips_equals_resizing_at_once(monkeypatch):
     for size in ((31, 23), (250, 200)):
         expected = Image.fromarray(PIXELS).resize(size, Image.Resampling.BILINEAR, area)
         np.testing.assert_allclose(np.asarray(open_image(PIXELS).read_resized(area, size), int), expected, atol=1)
-
-
-@pytest.mark.parametrize(("metres", "scale"), [(0.02, 0.2), (0.5, 1), (5, 2.5), (30, 4)])
-def test_scenes_are_resampled_into_the_trained_resolutions(metres, scale, tmp_path):
-    source = open_image(write_raster(tmp_path / "a.tif", PIXELS, transform=from_origin(5e5, 5e6, metres, metres)))
-    assert choose_scale(source, (0.1, 2.0)) == pytest.approx(scale, rel=1e-3)
-    assert bool(source.notes) == (scale != 1)
 
 
 def test_urls_are_read_by_range(tmp_path):

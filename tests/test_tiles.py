@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 import pytest
-from helpers import REAL_DATA, needs_real_data
+from helpers import REAL_DATA, needs_real_data, noise
 from PIL import Image
 from scipy.spatial import KDTree
 from skyground.processing.detections import Detections, overlapping_pairs
@@ -13,7 +13,7 @@ from skyground.processing.seams import merge_tiles
 from skyground.processing.tiling import plan_tiles
 
 from skyground.data.label_files import parse_dota
-from skyground.processing import PixelSource, areas, intersections, iou
+from skyground.processing import PixelSource, areas, intersections, iou, open_image, scanning, scratch
 
 TILINGS = [(800, 160), (512, 96)]
 
@@ -117,6 +117,45 @@ def test_a_tile_that_fills_the_queries_is_split():
 def test_scaled_scans_answer_in_the_sources_pixels(scale):
     boxes = lattice((1500, 1300), (50, 40), (90, 80), 0)
     assert_exact(scan(boxes, (1500, 1300), (512, 96), scale=scale), boxes)
+
+
+def tiles_shown(pixels, tiling, scale):
+    """What the detector gets, by view and window; and how many pixels were read for it."""
+    source, shown, read = open_image(pixels), {}, []
+    read_bands = source.read_bands
+    source.read_bands = lambda window: read.append(areas(np.array(window))) or read_bands(window)
+
+    def detect(tiles):
+        shown.update({(tile.view.size, tile.window): tile.pixels for tile in tiles})
+        return [TileResult(Detections.join([]), False) for _ in tiles]
+
+    Scanner(detect, *tiling).scan([source], [scale])
+    return shown, sum(read)
+
+
+@pytest.mark.parametrize("place", ["memory", "file"])
+@pytest.mark.parametrize(("overlap", "scale", "tolerance"), [(32, 1, 1), (0, 1, 4), (32, 0.6, 4)])
+def test_a_large_scenes_reduced_views_do_not_read_it_again(overlap, scale, tolerance, place, monkeypatch):
+    pixels = np.array(Image.fromarray(noise(7, 9)).resize((700, 505), Image.Resampling.BILINEAR).convert("RGBA"))
+    pixels[:100, :300, 3] = 0
+    expected, read_again = tiles_shown(pixels, (128, overlap), scale)
+    monkeypatch.setattr(scanning, "MOST_PIXELS_READ_AGAIN", 0)
+    if place == "file":
+        monkeypatch.setattr(scratch, "MOST_BYTES_IN_MEMORY", 0)
+    shown, read = tiles_shown(pixels, (128, overlap), scale)
+    assert shown.keys() == expected.keys() and len({size for size, _ in shown}) == 3
+    assert read <= read_again - 2 * 700 * 505
+    for key, tile in shown.items():
+        assert np.abs(tile[..., :3].astype(int) - expected[key][..., :3]).mean() < tolerance
+        assert tile.shape == expected[key].shape
+
+
+def test_without_room_for_a_copy_the_scene_is_read_again(monkeypatch, tmp_path):
+    expected = tiles_shown(noise(300, 400), (128, 32), 1)
+    monkeypatch.setattr(scanning, "MOST_PIXELS_READ_AGAIN", 0)
+    monkeypatch.setattr(scratch, "MOST_BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr(scratch.tempfile, "tempdir", str(tmp_path / "missing"))
+    np.testing.assert_equal(tiles_shown(noise(300, 400), (128, 32), 1), expected)
 
 
 def test_two_tiles_that_disagree_on_the_label_give_one_box():
