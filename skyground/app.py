@@ -9,7 +9,7 @@ from typing import Any
 
 import gradio as gr
 
-from skyground.hub.loading import BUNDLED, DETECTION, GROUNDING, pipeline
+from skyground.hub.loading import DETECTION, GROUNDING, pipeline
 from skyground.scene.findings import Findings
 from skyground.scene.search import detect, ground
 
@@ -19,7 +19,7 @@ HOUR = 3600
 SELF_CONTAINED = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+", b"\xff\xd8\xff", b"\x89PNG", b"RIFF", b"\0\0\0\x0cjP")
 
 
-def build_app(detector: str = BUNDLED[DETECTION], grounder: str = BUNDLED[GROUNDING], device: Any = None) -> Any:
+def build_app(detector: str | None = None, grounder: str | None = None, device: Any = None) -> Any:
     """`build_app().launch()` is all that a Space's app.py needs."""
 
     @cache

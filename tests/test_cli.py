@@ -66,6 +66,9 @@ def test_one_bad_file_loses_no_other_files_results(detect, inputs):
         (["photo.jpg", "--out", "out.shp"], "must end in"),
         (["photo.jpg", "--out", "notes.tif/out.json"], "cannot be written"),
         (["photo.jpg", "--plot", "./photo.jpg"], "would overwrite an input"),
+        (["photo.jpg", "--treshold", "1"], "--treshold"),
+        (["photo.jpg", "--threshold", "2"], "--threshold"),
+        ([], "Missing argument"),
         (["photo.jpg", "--bands", "r,g,b"], "--bands takes numbers"),
         (["photo.jpg", "--scale", "0"], "scale must be above 0"),
         (["photo.jpg", "--model", "nowhere"], "nowhere: is not a folder"),
@@ -74,7 +77,7 @@ def test_one_bad_file_loses_no_other_files_results(detect, inputs):
     ],
 )
 def test_a_mistake_gets_one_line_and_changes_no_file(detect, inputs, arguments, message):
-    (inputs / "earlier.json").write_text("earlier")
+    (inputs / "earlier.json").write_text("[]")
     before = {path: path.read_bytes() for path in inputs.iterdir() if path.is_file()}
     status, out, err = detect("ship", *arguments)
     assert (status, out, len(err.splitlines())) == (1, "", 1)

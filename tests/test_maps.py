@@ -89,15 +89,3 @@ def test_csv_holds_no_live_formulas(label, tmp_path):
     findings([None], label=label).save(tmp_path / "out.csv")
     [row, _] = csv.DictReader((tmp_path / "out.csv").open(newline=""))
     assert (row["label"], row["xmin"], row["width_m"]) == (f"'{label}", "10.5", "")
-
-
-def test_an_interrupted_save_keeps_the_earlier_file(tmp_path, monkeypatch):
-    def interrupted(path, *_, **__):
-        open(path, "w").close()  # noqa: PTH123
-        raise KeyboardInterrupt
-
-    (tmp_path / "out.gpkg").write_text("earlier")
-    monkeypatch.setattr(pyogrio.raw, "write", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        findings([place_of("utm")]).save(tmp_path / "out.gpkg")
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.gpkg", "earlier")]

@@ -1,28 +1,22 @@
 """Score a model on a dataset, through the same pipelines that users call."""
 
-import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from skyground.console import progress_bar
 from skyground.data.builder import LabelledSet
-from skyground.data.layouts import DOTA_CLASSES
-from skyground.data.vocabulary import natural_name
 from skyground.evaluation.detection_metric import DetectionMetric
 from skyground.evaluation.grounding_metric import GroundingMetric
 from skyground.evaluation.outcomes import Outcomes
-from skyground.files import replacing
 from skyground.hub.loading import GROUNDING
 from skyground.processing import LowScoreWarning, open_image
 from skyground.scene.writers import pixel_boxes
 from skyground.sharing import is_main_process, shared_map
 
 LOWEST_SCORE = 0.02
-NOT_IN_NAMES = r"\W"
 PAPER_PROTOCOL = {"whole_size": 800, "nms_threshold": 0.5}
 
 
@@ -98,18 +92,6 @@ def score_expressions(finder: Any, data: LabelledSet, **options: Any) -> dict[st
     config = finder.model.config
     groups = {"kind": kinds, "class": labels, "training": [_familiarity(label, config) for label in labels]}
     return GroundingMetric(keep_in_memory=True).compute(predictions=predictions, references=boxes, groups=groups)
-
-
-def write_dota_submission(predictions: list[dict[str, Any]], data: LabelledSet, folder: Path) -> None:
-    """Task 2: one file for each class, with lines `image score xmin ymin xmax ymax`."""
-    official = {natural_name(name): name for name in DOTA_CLASSES}
-    lines: dict[str, list[str]] = {label: [] for label in data.classes}
-    for image, found in zip(data.rows["image"], predictions, strict=True):
-        for label, score, box in zip(found["labels"], found["scores"], found["boxes"], strict=True):
-            lines[label].append(f"{Path(image).stem} {score:.4f} {' '.join(f'{side:.1f}' for side in box)}\n")
-    for label, rows in lines.items():
-        with replacing(folder / f"Task2_{official.get(label) or re.sub(NOT_IN_NAMES, '-', label)}.txt") as scratch:
-            scratch.write_text("".join(rows), encoding="utf-8")
 
 
 def _familiarity(label: str, config: Any) -> str:

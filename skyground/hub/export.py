@@ -10,11 +10,13 @@ from typing import Any
 from huggingface_hub import HfApi
 from safetensors.torch import save_file
 
-from skyground.files import replacing
+from skyground.files import NEW_FOLDER, check_output, replacing
 from skyground.hub.cards import write_card
 from skyground.hub.loading import BUNDLED, load_model, locate_model
 from skyground.hub.onnx import export_onnx
 from skyground.modeling import TEXT_ENCODER_PREFIX
+
+ONNX_FILE = "model.onnx"
 
 
 def save_complete(model: Any, processor: Any, folder: Path) -> None:
@@ -25,13 +27,12 @@ def save_complete(model: Any, processor: Any, folder: Path) -> None:
 
 def export(name: str, folder: Path, external_text_encoder: str | None = None, onnx: bool = False) -> None:
     """With `external_text_encoder`, the compact form: float16, no code, and that encoder named rather than stored."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise FileExistsError(f"{folder}: already exists; export to a new or empty folder")
+    check_output(folder, kind=NEW_FOLDER)
     model, processor = load_model(name)
-    with replacing(folder) as scratch:
+    with replacing(folder, NEW_FOLDER) as scratch:
         save_complete(model, processor, scratch)
         if onnx:
-            export_onnx(model, processor, scratch / "model.onnx")
+            export_onnx(model, processor, scratch / ONNX_FILE)
         if external_text_encoder:
             _compact(model, scratch, external_text_encoder)
             return

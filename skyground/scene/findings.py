@@ -1,13 +1,18 @@
 """What a search found, in every image that it was given."""
 
+import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from skyground.files import check_output, replacing
+from skyground.console import notice
+from skyground.files import check_output, check_outputs, replacing
 from skyground.processing import Georeference, open_image
-from skyground.scene.writers import NotGeoreferenced, needs_georeference, writer_for
+from skyground.scene.geopackage import GEOPACKAGE, choose_layer, other_layers
+from skyground.scene.picture_files import PLOT, check_picture_name, save_picture
+from skyground.scene.writers import Layer, NotGeoreferenced, format_of
 
 
 @dataclass
@@ -27,6 +32,7 @@ class Findings:
     failures: dict[str, str] = field(default_factory=dict)  # what went wrong, for each file that could not be searched
     notes: list[str] = field(default_factory=list)  # about the labels or sentences
     reading: dict[str, Any] = field(default_factory=dict)
+    inputs: list[str] = field(default_factory=list, repr=False)  # as given, with those that failed
 
     @property
     def rows(self) -> list[dict[str, Any]]:
@@ -37,33 +43,46 @@ class Findings:
         return {label: counted[label] for label in self.labels}
 
     def save(self, path: str | Path) -> None:
-        """Write .json, .csv, .geojson or .gpkg, by the name's ending."""
+        """Write .json, .csv, .geojson or .gpkg, by the name's ending. A GeoPackage keeps its other layers."""
         path = Path(path)
-        write = writer_for(path)
+        write, kind, is_map = format_of(path)
         for scene in self.scenes:
-            if needs_georeference(path) and scene.georeference is None:
+            if is_map and scene.georeference is None:
                 raise NotGeoreferenced(scene.image)
-        check_output(path, self._inputs())
-        with replacing(path) as scratch:
-            write(scratch, [(scene.rows, scene.georeference) for scene in self.scenes], self.key == "text")
+        if kind is GEOPACKAGE:  # no other format can also be a raster
+            check_output(path, self.inputs)
+        name = choose_layer(path)
+        layer = Layer(name, [(scene.rows, scene.georeference) for scene in self.scenes], self.key == "text")
+        with replacing(path, kind) as scratch:
+            write(scratch, layer)
+            others = other_layers(path, name)
+        if others:
+            notice(f"{path}: wrote the layer {name!r}, and kept {', '.join(map(repr, others))}")
 
     def plot(self, path: str | Path) -> list[Path]:
         """One overview picture for each image; for several, `out.png` becomes `out-1-NAME.png` and so on."""
-        from skyground.scene.pictures import check_picture_name, draw_heat_maps, draw_overview
+        from skyground.scene.pictures import draw_heat_maps, draw_overview
 
-        path, written = Path(path), []
-        check_picture_name(path)
-        for number, scene in enumerate(self.scenes, 1):
-            name = "".join(
-                letter for letter in Path(scene.image.partition("?")[0]).stem if letter.isalnum() or letter in "-_"
-            )
-            target = path if len(self._inputs()) == 1 else path.with_stem(f"{path.stem}-{number}-{name[:80]}")
-            check_output(target, self._inputs())
-            with open_image(scene.image, **self.reading) as source, replacing(target) as scratch:
+        targets = plan_plots(Path(path), self.inputs or [scene.image for scene in self.scenes])
+        for scene in self.scenes:
+            with open_image(scene.image, **self.reading) as source:
                 picture = draw_overview(source, scene.rows, self.labels, self.key)
-                (draw_heat_maps(picture, source, scene.heat_maps) if scene.heat_maps else picture).save(scratch)
-            written.append(target)
-        return written
+                if scene.heat_maps:
+                    picture = draw_heat_maps(picture, source, scene.heat_maps)
+            save_picture(picture, targets[scene.image], PLOT)
+        return [targets[scene.image] for scene in self.scenes]
 
-    def _inputs(self) -> list[str]:
-        return [*(scene.image for scene in self.scenes), *self.failures]
+
+def plan_plots(path: Path, images: Sequence[str]) -> dict[str, Path]:
+    """Each image's picture, once all of them are known to be safe to write."""
+    check_picture_name(path)
+    targets = {}
+    for number, image in enumerate(images, 1):
+        name = re.sub(r"[^\w-]", "", Path(image.partition("?")[0]).stem)[:80]
+        targets[image] = path if len(images) == 1 else path.with_stem(f"{path.stem}-{number}-{name}")
+    check_outputs(list(targets.values()), images, PLOT)
+    numbered = re.compile(rf"{re.escape(path.stem)}(-\d+-.*)?{re.escape(path.suffix)}")
+    for image in images:
+        if numbered.fullmatch(Path(image).name) and PLOT.matches(Path(image)):
+            raise ValueError(f"{image}: is an earlier plot, not an image to search; remove it")
+    return targets

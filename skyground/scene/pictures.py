@@ -11,18 +11,12 @@ from PIL import Image, ImageDraw, ImageFont
 
 from skyground.console import printable
 from skyground.processing import PixelSource
-from skyground.scene.writers import pixel_boxes
+from skyground.scene.rows import pixel_boxes
 
-PICTURE_ENDINGS = (".png", ".jpg", ".jpeg", ".webp")
 SMALLEST_SIDE, LARGEST_SIDE = 640, 2400
 COLOURS = ("#ffe119", "#00e5ff", "#ff4fd8", "#5cff5c", "#ff8c1a", "#ffffff", "#ff5252", "#82aaff", "#c8a2ff", "#b5f5d0")
 PAPER = "#181818"
 MOST_CAPTIONS, MOST_LEGEND_LINES = 40, 20
-
-
-def check_picture_name(path: Path) -> None:
-    if path.suffix.lower() not in PICTURE_ENDINGS:
-        raise ValueError(f"{path}: a picture's name must end in {', '.join(PICTURE_ENDINGS)}")
 
 
 def _font(size: int) -> ImageFont.FreeTypeFont:

@@ -1,14 +1,11 @@
 """`skyground.detect` and `skyground.ground`: files, folders and URLs through a pipeline."""
 
-import os
 import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from skyground.console import notice, progress_bar
-from skyground.data.folders import IMAGE_ENDINGS, files_in
 from skyground.hub.loading import DETECTION, GROUNDING, pipeline
 from skyground.processing import (
     LowScoreWarning,
@@ -17,35 +14,17 @@ from skyground.processing import (
     StretchLimits,
     check_expressions,
     check_labels,
-    is_url,
     named_class,
     spoken,
 )
 from skyground.scene.findings import Findings, SceneFindings
-from skyground.scene.writers import NotGeoreferenced, ground_fields
+from skyground.scene.inputs import Inputs, list_inputs
+from skyground.scene.rows import ground_fields
+from skyground.scene.writers import NotGeoreferenced
 from skyground.sharing import is_main_process, own_device, own_share, shared_map
 
-Inputs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 OnProgress = Callable[[int, int], None]
 MOST_NAMED = 8
-
-
-def list_inputs(inputs: Inputs) -> list[str]:
-    """Each image once, by the path that was given. A folder stands for the images directly in it."""
-    images: dict[str, str] = {}
-    for name in map(str, [inputs] if isinstance(inputs, str | os.PathLike) else inputs):
-        found = [name]
-        if not is_url(name) and Path(name).is_dir():
-            found = [os.path.join(name, path.name) for path in files_in(Path(name), IMAGE_ENDINGS)]  # noqa: PTH118
-            if not found:
-                raise FileNotFoundError(f"{name}: has no images ({', '.join(sorted(IMAGE_ENDINGS))})")
-        for image in found:
-            images.setdefault(image if is_url(image) else os.path.realpath(image), image)
-    if not images:
-        raise ValueError("no images were given")
-    if not any(is_url(image) or Path(image).exists() for image in images):
-        raise FileNotFoundError(f"{next(iter(images.values()))}: no such file")
-    return list(images.values())
 
 
 def detect(
@@ -157,6 +136,7 @@ def _search(
 
         outcomes = shared_map(search_share, images)
     errors = {image: outcome for image, outcome in zip(images, outcomes, strict=True) if isinstance(outcome, Exception)}
+    findings.inputs = images
     findings.scenes = [outcome for outcome in outcomes if isinstance(outcome, SceneFindings)]
     findings.failures = {image: str(error) for image, error in errors.items()}
     for message in list(dict.fromkeys(findings.failures.values()))[0 if findings.scenes else 1 :]:
@@ -178,5 +158,9 @@ def _scene_findings(image: str, outcome: Outcome) -> SceneFindings | Exception:
         {"image": image, **{key: row[key] for key in ("text", "label", "score", "box") if key in row}} for row in rows
     ]
     if source.georeference is not None:
-        rows = [{**row, **fields} for row, fields in zip(rows, ground_fields(rows, source.georeference), strict=True)]
+        try:
+            places = ground_fields(rows, source.georeference)
+        except ValueError as problem:
+            return ValueError(f"{image}: {problem}")
+        rows = [{**row, **place} for row, place in zip(rows, places, strict=True)]
     return SceneFindings(image, rows, source.georeference, source.notes, heat_maps)

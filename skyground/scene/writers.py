@@ -1,19 +1,38 @@
-"""Rows to files. docs/scenes.md describes each format."""
+"""Rows to files, and how to know such a file again. docs/outputs.md describes each format."""
 
 import csv
+import io
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from skyground.files import OutputKind
 from skyground.processing import WGS84, Georeference
+from skyground.scene.geopackage import GEOPACKAGE
+from skyground.scene.rows import TEXT_FIELDS, Row, are_our_fields, as_columns, flattened, pixel_boxes
 
-Scenes = Sequence[tuple[list[dict[str, Any]], Georeference | None]]
-SIDES = ("xmin", "ymin", "xmax", "ymax")
-GROUND_FIELDS = ("width_m", "height_m", "longitude", "latitude")
-TEXT_FIELDS = ("image", "text", "label")
+EARLIER_RESULT = "a result of skyground's detect or ground"
+
+
+@dataclass
+class Layer:
+    name: str
+    scenes: Sequence[tuple[list[Row], Georeference | None]]
+    with_text: bool
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for rows, _ in self.scenes for row in rows]
+
+
+class Format(NamedTuple):
+    write: Callable[[Path, Layer], None]
+    kind: OutputKind
+    is_map: bool = False
 
 
 class NotGeoreferenced(ValueError):
@@ -21,90 +40,99 @@ class NotGeoreferenced(ValueError):
         super().__init__(f"{image}: has no usable CRS and geotransform, so it cannot go on a map; write .json or .csv")
 
 
-def pixel_boxes(rows: Sequence[dict[str, Any]]) -> np.ndarray:
-    return np.array([[row["box"][side] for side in SIDES] for row in rows], float).reshape(-1, 4)
-
-
-def ground_fields(rows: Sequence[dict[str, Any]], georeference: Georeference) -> list[dict[str, float]]:
-    boxes = pixel_boxes(rows)
-    centres = georeference.corners(np.tile((boxes[:, :2] + boxes[:, 2:]) / 2, 2), WGS84)[:, 0]
-    centres[:, 0] = (centres[:, 0] + 180) % 360 - 180
-    values = np.hstack([georeference.sizes_in_metres(boxes).round(3), centres.round(9)])
-    return [dict(zip(GROUND_FIELDS, row, strict=True)) for row in values.tolist()]
-
-
-def json_text(rows: Sequence[dict[str, Any]]) -> str:
+def json_text(rows: Sequence[Row]) -> str:
     return "[" + ",".join(f"\n  {json.dumps(row)}" for row in rows) + "\n]\n"
 
 
-def _columns(scenes: Scenes, with_text: bool) -> dict[str, list[Any]]:
-    names = [name for name in (*TEXT_FIELDS, "score", *SIDES, *GROUND_FIELDS) if with_text or name != "text"]
-    rows = [row for rows, _ in scenes for row in rows]
-    return {name: [(row["box"] if name in SIDES else row).get(name) for row in rows] for name in names}
+def _write_json(path: Path, layer: Layer) -> None:
+    path.write_text(json_text(layer.rows), encoding="utf-8")
 
 
-def _write_json(path: Path, scenes: Scenes, with_text: bool) -> None:
-    path.write_text(json_text([row for rows, _ in scenes for row in rows]), encoding="utf-8")
-
-
-def _write_csv(path: Path, scenes: Scenes, with_text: bool) -> None:
+def _write_csv(path: Path, layer: Layer) -> None:
     def inert(cell: Any) -> Any:
         is_formula = isinstance(cell, str) and (cell[:1] in "\t\r" or cell.lstrip()[:1] in "=+-@＝＋－＠")
         return f"'{cell}" if is_formula else cell
 
-    columns = _columns(scenes, with_text)
+    columns = as_columns(layer.rows, layer.with_text)
     with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
         writer = csv.writer(file)
         writer.writerow(columns)
         writer.writerows(map(inert, row) for row in zip(*columns.values(), strict=True))
 
 
-def _write_layer(path: Path, scenes: Scenes, with_text: bool, crs: Any, **options: Any) -> None:
+def _write_polygons(path: Path, layer: Layer, crs: Any, **options: Any) -> None:
     import pyogrio
     import shapely
 
-    rings = np.concatenate([place.corners(pixel_boxes(rows), crs) for rows, place in scenes if place])
+    rings = np.concatenate([place.corners(pixel_boxes(rows), crs) for rows, place in layer.scenes if place])
     if crs == WGS84 or crs.is_geographic:  # keep each ring on one side, where the antimeridian runs through it
         rings[..., 0] -= 360 * np.round((rings[..., 0] - rings[:, :1, 0]) / 360)
     if options["driver"] == "GeoJSON":
         rings[..., 0] -= 360 * np.floor((rings[..., 0].min(1, keepdims=True) + 180) / 360)
-    columns = _columns(scenes, with_text)
+    columns = as_columns(layer.rows, layer.with_text)
+    # GDAL writes to memory: it passes over a full disk, and pyogrio takes a "!" in a path for an archive.
     pyogrio.raw.write(
-        str(path),
+        content := io.BytesIO(),
         shapely.to_wkb(shapely.orient_polygons(shapely.polygons(rings))),
-        [np.array(values, object if name in TEXT_FIELDS else float) for name, values in columns.items()],
+        [_texts(values) if name in TEXT_FIELDS else np.array(values, float) for name, values in columns.items()],
         list(columns),
+        layer=layer.name,
         geometry_type="Polygon",
         crs=crs if isinstance(crs, str) else crs.to_wkt(version="WKT2_2019"),
         **options,
     )
+    path.write_bytes(content.getbuffer())
 
 
-def _write_geojson(path: Path, scenes: Scenes, with_text: bool) -> None:
-    options = {"RFC7946": "YES", "COORDINATE_PRECISION": "9"}
-    _write_layer(path, scenes, with_text, WGS84, driver="GeoJSON", layer_options=options)
+def _texts(values: list[str | None]) -> np.ndarray:
+    """A file's name need not be valid Unicode."""
+    return np.array([value and value.encode(errors="backslashreplace").decode() for value in values], object)
 
 
-def _write_geopackage(path: Path, scenes: Scenes, with_text: bool) -> None:
-    first, *others = (place.crs for _, place in scenes if place)
+def _write_geojson(path: Path, layer: Layer) -> None:
+    _write_polygons(path, layer, WGS84, driver="GeoJSON", layer_options={"RFC7946": "YES", "COORDINATE_PRECISION": "9"})
+
+
+def _write_geopackage(path: Path, layer: Layer) -> None:
+    first, *others = (place.crs for _, place in layer.scenes if place)
     crs = first if all(other == first for other in others) else WGS84
-    # GeoPackage reserves some table names, and version 1.2 opens in old QGIS without a warning.
-    layer = (
-        f"layer_{path.stem}"
-        if not path.stem[:1].isalnum() or path.stem.lower().startswith(("gpkg", "sqlite_"))
-        else path.stem
-    )
-    _write_layer(path, scenes, with_text, crs, driver="GPKG", layer=layer, dataset_options={"VERSION": "1.2"})
+    # Version 1.2 opens in old QGIS without a warning.
+    _write_polygons(path, layer, crs, driver="GPKG", dataset_options={"VERSION": "1.2"})
 
 
-WRITERS = {".json": _write_json, ".csv": _write_csv, ".geojson": _write_geojson, ".gpkg": _write_geopackage}
+def _is_our_row(fields: Row) -> bool:
+    """A row with no score was added by someone."""
+    return are_our_fields(fields) and fields["score"] not in (None, "")
 
 
-def writer_for(path: Path) -> Callable[[Path, Scenes, bool], None]:
-    if path.suffix.lower() not in WRITERS:
-        raise ValueError(f"{path}: the output's name must end in {', '.join(WRITERS)}")
-    return WRITERS[path.suffix.lower()]
+def _is_our_json(path: Path) -> bool:
+    with path.open(encoding="utf-8") as file:
+        # The first character spares parsing a large COCO file.
+        return file.read(1) == "[" and all(_is_our_row(flattened(row)) for row in json.loads("[" + file.read()))
 
 
-def needs_georeference(path: Path | None) -> bool:
-    return path is not None and path.suffix.lower() in (".geojson", ".gpkg")
+def _is_our_csv(path: Path) -> bool:
+    with path.open(newline="", encoding="utf-8") as file:
+        header = next(lines := csv.reader(file), [])
+        return are_our_fields(header) and all(_is_our_row(dict(zip(header, line, strict=True))) for line in lines)
+
+
+def _is_our_geojson(path: Path) -> bool:
+    def without_geometry(member: dict[str, Any]) -> dict[str, Any] | bool:
+        return _is_our_row(member["properties"]) if member.get("type") == "Feature" else member
+
+    return all(feature is True for feature in json.loads(path.read_bytes(), object_hook=without_geometry)["features"])
+
+
+FORMATS = {
+    ".json": Format(_write_json, OutputKind(EARLIER_RESULT, _is_our_json)),
+    ".csv": Format(_write_csv, OutputKind(EARLIER_RESULT, _is_our_csv)),
+    ".geojson": Format(_write_geojson, OutputKind(EARLIER_RESULT, _is_our_geojson), is_map=True),
+    ".gpkg": Format(_write_geopackage, GEOPACKAGE, is_map=True),
+}
+
+
+def format_of(path: Path) -> Format:
+    if path.suffix.lower() not in FORMATS:
+        raise ValueError(f"{path}: the output's name must end in {', '.join(FORMATS)}")
+    return FORMATS[path.suffix.lower()]

@@ -1,0 +1,41 @@
+"""The names that `import skyground` offers. Importing them registers our classes with transformers' Auto classes."""
+
+import gc
+
+# torch and transformers make many lasting objects, and searching them for garbage is a fifth of the import.
+_was_collecting = gc.isenabled()
+gc.disable()
+try:
+    from skyground.hub.conversion import convert
+    from skyground.hub.loading import pipeline
+    from skyground.hub.registration import register
+    from skyground.modeling import (
+        FRForObjectDetection,
+        FRForVisualGrounding,
+        FRGroundingConfig,
+        RSDinoConfig,
+        RSDinoForObjectDetection,
+    )
+    from skyground.processing import FRGroundingProcessor, RSDinoProcessor
+    from skyground.scene.findings import Findings
+    from skyground.scene.search import detect, ground
+finally:
+    if _was_collecting:
+        gc.enable()
+
+register()
+
+__all__ = [
+    "FRForObjectDetection",
+    "FRForVisualGrounding",
+    "FRGroundingConfig",
+    "FRGroundingProcessor",
+    "Findings",
+    "RSDinoConfig",
+    "RSDinoForObjectDetection",
+    "RSDinoProcessor",
+    "convert",
+    "detect",
+    "ground",
+    "pipeline",
+]

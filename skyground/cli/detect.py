@@ -1,0 +1,45 @@
+"""`skyground detect`"""
+
+from typing import Annotated
+
+from typer import Option
+
+from skyground.cli.options import Bands, Device, Dtype, Inputs, OptionalModel, Out, Plot, Stretch, band_numbers
+
+
+def detect(
+    inputs: Inputs,
+    labels: Annotated[list[str], Option(help='What to find, such as "ship, storage tank".')],
+    model: OptionalModel = None,
+    threshold: Annotated[
+        float | None, Option(min=0, max=1, help="The least score. By default the model's own.")
+    ] = None,
+    out: Out = None,
+    plot: Plot = None,
+    scale: Annotated[
+        float | None, Option(help="Enlarge (2) or reduce (0.5) first. Automatic if georeferenced.")
+    ] = None,
+    bands: Bands = None,
+    stretch: Stretch = None,
+    device: Device = None,
+    dtype: Dtype = None,
+) -> None:
+    """Find every object with one of the labels."""
+    from skyground.cli.results import Destinations
+    from skyground.scene import search
+
+    images, destinations = search.list_inputs(inputs), Destinations(out, plot)
+    destinations.check(images)
+    findings = search.detect(
+        images,
+        ",".join(labels),
+        model,
+        threshold,
+        scale=scale,
+        bands=band_numbers(bands),
+        stretch=stretch,
+        device=device,
+        dtype=dtype and dtype.value,
+        require_georeference=destinations.needs_georeference,
+    )
+    destinations.deliver(findings)

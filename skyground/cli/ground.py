@@ -1,0 +1,43 @@
+"""`skyground ground`"""
+
+from typing import Annotated
+
+from typer import Option
+
+from skyground.cli.options import Bands, Device, Dtype, Inputs, OptionalModel, Out, Plot, Stretch, band_numbers
+
+
+def ground(
+    inputs: Inputs,
+    text: Annotated[list[str], Option(help='Such as "the ship on the left". Repeat the option for more.')],
+    model: OptionalModel = None,
+    top_k: Annotated[int, Option(min=1, help="How many boxes for each text.")] = 1,
+    out: Out = None,
+    plot: Plot = None,
+    heat_maps: Annotated[bool, Option("--heat-maps", help="Add each pyramid level's heat maps to the plot.")] = False,
+    bands: Bands = None,
+    stretch: Stretch = None,
+    device: Device = None,
+    dtype: Dtype = None,
+) -> None:
+    """Find the one box that a sentence describes."""
+    from skyground.cli.results import Destinations
+    from skyground.scene import search
+
+    if heat_maps and plot is None:
+        raise ValueError("--heat-maps needs --plot")
+    images, destinations = search.list_inputs(inputs), Destinations(out, plot)
+    destinations.check(images)
+    findings = search.ground(
+        images,
+        text,
+        model,
+        top_k,
+        heat_maps=heat_maps,
+        bands=band_numbers(bands),
+        stretch=stretch,
+        device=device,
+        dtype=dtype and dtype.value,
+        require_georeference=destinations.needs_georeference,
+    )
+    destinations.deliver(findings)

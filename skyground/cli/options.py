@@ -1,0 +1,37 @@
+"""The options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+class Precision(StrEnum):
+    FLOAT32 = "float32"
+    FLOAT16 = "float16"
+    BFLOAT16 = "bfloat16"
+
+
+Inputs = Annotated[list[str], Argument(metavar="INPUT...", help="Files, folders or URLs.")]
+Model = Annotated[str, Option(help="A bundled name, a folder or a Hub id.")]
+OptionalModel = Annotated[str | None, Option(help="A bundled name, a folder or a Hub id. By default the bundled one.")]
+Out = Annotated[Path | None, Option(help="A .json, .csv, .geojson or .gpkg file. Without it, JSON is printed.")]
+Plot = Annotated[Path | None, Option(help="Also draw the boxes, to a .png or .jpg file.")]
+Bands = Annotated[str | None, Option(help="The red, green and blue bands, such as 5,3,2, or one grey band.")]
+Stretch = Annotated[str | None, Option(help="What becomes black and white: 0,2047 or 2%,98%.")]
+Device = Annotated[str | None, Option(help="Such as cpu or cuda:1. By default the fastest.")]
+Dtype = Annotated[Precision | None, Option(help="By default half precision on a GPU, and the stored one elsewhere.")]
+Dataset = Annotated[
+    str, Option(help="nwpu, dior, dota, dior-rsvg(-c), opt-rsvg, coco, voc, yolo, expressions or a Hub id.")
+]
+Root = Annotated[Path, Option(help="The dataset's folder.")]
+Split = Annotated[str, Option(help="A split's name, `all`, or a file that lists its images.")]
+Seed = Annotated[int, Option(min=0)]
+
+
+def band_numbers(bands: str | None) -> list[int] | None:
+    parts = (bands or "").replace(",", " ").split()
+    if bands is not None and not (parts and all(part.isdecimal() for part in parts)):
+        raise ValueError(f"--bands takes numbers such as 5,3,2, not {bands!r}")
+    return [int(part) for part in parts] or None
