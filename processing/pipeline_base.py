@@ -1,5 +1,7 @@
 """What the detection and grounding pipelines share."""
 
+import re
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
@@ -10,11 +12,30 @@ from PIL import Image
 from transformers import Pipeline
 
 from .grouping import Grouper, Job
+from .notices import (
+    IgnoredWordWarning,
+    Row,
+    SkygroundWarning,
+    UntrainedLabelWarning,
+    mark_rows,
+    notice_from_note,
+    without_secrets,
+)
 from .pixels import PixelSource
 from .precision import fast_dtype
+from .prompts import spoken, unreadable_words
 
 READING_OPTIONS = ("bands", "stretch", "timeout")
 BATCHES_IN_A_GROUP = 4  # of images, so that reading, the model and post-processing overlap
+MOST_NAMED = 8  # labels in one notice
+
+
+def is_trained(label: str, config: Any) -> bool:
+    """A checkpoint that does not list its classes, such as Grounding DINO, is taken to know them all."""
+    if not config.trained_labels:
+        return True
+    wording = re.sub(r"^(an?|the|all) ", "", spoken(label))
+    return any(wording in wordings for wordings in config.trained_labels.values())
 
 
 def box_dict(box: Sequence[float]) -> dict[str, float]:
@@ -25,6 +46,7 @@ class Outcome(NamedTuple):
     source: PixelSource | None  # for its notes and its georeference
     result: Any
     error: Exception | None = None
+    notices: Sequence[SkygroundWarning] = ()
 
     def unwrap(self) -> Any:
         if self.error is not None:
@@ -42,6 +64,7 @@ class ScenePipeline(Pipeline):
     cpu_batch_size: int
     gpu_batch_size: int
     mixes_texts: bool  # whether images with different texts can share a batch
+    untrained_words = "not trained on"
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -60,16 +83,16 @@ class ScenePipeline(Pipeline):
         return reading, model, {}
 
     def run(self, image: Any, text: Any, **options: Any) -> Any:
-        """One image gives its result, a list a list, and any other iterable an iterator."""
+        """One image gives its result, a list a list, and any other iterable an iterator. Notices are warnings."""
         if isinstance(image, list | tuple):
             if isinstance(text, list | tuple) and text and all(isinstance(part, list | tuple) for part in text):
                 if len(text) != len(image):
                     raise ValueError(f"there are {len(image)} images but {len(text)} lists of {self.text_argument}")
                 image = [self._as_inputs(item, own) for item, own in zip(image, text, strict=True)]
-            return [outcome.unwrap() for outcome in self.outcomes(image, text, **options)]
+            return list(_results(self.outcomes(image, text, **options)))
         is_single = isinstance(image, str | bytes | dict | Image.Image | np.ndarray | torch.Tensor)
         if not is_single and (isinstance(image, Iterable) or hasattr(image, "__getitem__")):
-            return (outcome.unwrap() for outcome in self.outcomes(image, text, **options))
+            return _results(self.outcomes(image, text, **options))
         return self.run([self._as_inputs(image, text)], None, **options)[0]
 
     def outcomes(
@@ -79,7 +102,7 @@ class ScenePipeline(Pipeline):
         on_open: Callable[[PixelSource], None] | None = None,
         **options: Any,
     ) -> Iterator[Outcome]:
-        """For each image in turn its result, or the error that it alone caused. `on_open` may refuse an image."""
+        """For each image in turn its result and notices, or the error that it caused. `on_open` may refuse an image."""
         options.pop("num_workers", None)  # reading is always overlapped
         reading, settings, _ = self._sanitize_parameters(**{"batch_size": self._batch_size, **options})
         reading, settings = {**self._preprocess_params, **reading}, {**self._forward_params, **settings}
@@ -106,7 +129,7 @@ class ScenePipeline(Pipeline):
         try:
             with self.inference():
                 outputs = self._forward(group, **settings)
-        except (OSError, ValueError, torch.OutOfMemoryError) as error:
+        except Exception as error:  # of any kind, or one odd file would cost a long job all its results
             if len(group) == 1:
                 yield Outcome(None, None, error)
                 return
@@ -114,7 +137,39 @@ class ScenePipeline(Pipeline):
             if outputs is None:  # apart, so that a damaged file or a full GPU costs no other image its result
                 yield from self._answer([job], settings)
             else:
-                yield Outcome(job.source, self.postprocess(outputs[row]))
+                yield self._outcome(job, outputs[row])
+
+    def _outcome(self, job: Job, outputs: Any) -> Outcome:
+        own = [*map(notice_from_note, job.source.notes), *self.result_notices(outputs)]
+        for notice in own:
+            notice.image = without_secrets(job.source.name)
+        result, notices = self.postprocess(outputs), [*self.text_notices(texts_of(job)), *own]
+        mark_rows(rows_in(result), notices)
+        return Outcome(job.source, result, None, notices)
+
+    def result_notices(self, outputs: Any) -> list[SkygroundWarning]:
+        """What the model found doubtful in one image. `outputs` is what `postprocess` gets."""
+        return []
+
+    def text_notices(self, texts: Sequence[str]) -> list[SkygroundWarning]:
+        """What is doubtful about these labels or sentences in any image."""
+        notices: list[SkygroundWarning] = []
+        if untrained := [text for text in texts if not self.knows(text)]:
+            more = f" and {len(untrained) - MOST_NAMED:,} more" if len(untrained) > MOST_NAMED else ""
+            named, known = ", ".join(map(repr, untrained[:MOST_NAMED])), ", ".join(self.model.config.trained_labels)
+            message = f"{self.untrained_words} {named}{more}, so do not trust the result. This model knows: {known}."
+            notices.append(UntrainedLabelWarning(message, untrained))
+        # A class that was trained under a name that the tokenizer cannot spell is found under that name too.
+        learned = {word for name in self.model.config.trained_labels or () for word in name.split()}
+        unreadable = unreadable_words(self.processor.tokenizer, texts) - learned
+        for text in texts if unreadable else ():
+            if words := [word for word in spoken(text).split() if word in unreadable]:
+                message = f"the text encoder cannot read {', '.join(map(repr, words))} in {text!r}; write it in English"
+                notices.append(IgnoredWordWarning(message, [text]))
+        return notices
+
+    def knows(self, text: str) -> bool:
+        return is_trained(text, self.model.config)
 
     def preprocess(self, inputs: dict[str, Any]) -> tuple[Any, Any]:
         return inputs["image"], self.check_text(inputs[self.text_argument])
@@ -156,3 +211,23 @@ class ScenePipeline(Pipeline):
     def save_pretrained(self, save_directory: Any, **kwargs: Any) -> None:
         self.model.save_pretrained(save_directory, **kwargs)
         self.processor.save_pretrained(save_directory)
+
+
+def texts_of(job: Job) -> list[str]:
+    return [job.text] if isinstance(job.text, str) else job.text
+
+
+def rows_in(result: Row | list[Any]) -> list[Row]:
+    """One image's rows, however they are nested."""
+    return [result] if isinstance(result, dict) else [row for part in result for row in rows_in(part)]
+
+
+def _results(outcomes: Iterable[Outcome]) -> Iterator[Any]:
+    told: set[str] = set()  # what holds for every image is said once
+    for outcome in outcomes:
+        for notice in outcome.notices:
+            if notice.message not in told:
+                warnings.warn(notice, stacklevel=1)
+            if not notice.image:
+                told.add(notice.message)
+        yield outcome.unwrap()

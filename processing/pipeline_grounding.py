@@ -1,8 +1,7 @@
 """The `visual-grounding` pipeline: a sentence in, one box out."""
 
 import re
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
 from types import SimpleNamespace
@@ -14,13 +13,22 @@ from torch import Tensor
 from torch.nn import functional
 
 from .grouping import Job
+from .notices import IgnoredWordWarning, LowScoreWarning, SkygroundWarning
 from .overlap import fetch_later, one_behind, read_ahead
-from .pipeline_base import ScenePipeline, box_dict
+from .pipeline_base import ScenePipeline, box_dict, texts_of
 from .pixels import PixelSource
 from .prompts import check_expressions, spoken
 
 TRUSTED_REDUCTION = 4
 LENGTH_STEP = 8  # on a GPU sentences are padded to a multiple, so that few graphs serve all lengths
+
+# Rule-generated expressions speak of class, place and size, and of none of these.
+UNTAUGHT_WORDS = re.compile(
+    r"\b(?:red|orange|yellow|green|blue|purple|pink|brown|black|white|gr[ae]y|silver|gold(?:en)?|beige|cyan"
+    r"|(?:dark|bright|light)(?:er|est)?"
+    r"|second|third|(?:four|fif|six|seven|eigh|nin|ten|eleven|twelf)th|(?!1st)\d+(?:st|nd|rd|th)|last"
+    r"|not|without|except|\w+n['’]t)\b"
+)
 
 
 class Question(NamedTuple):
@@ -29,8 +37,9 @@ class Question(NamedTuple):
     text: str
 
 
-class LowScoreWarning(UserWarning):
-    """The best box is returned all the same, but is not to be trusted."""
+class Answer(NamedTuple):
+    result: Any  # one image's rows, nested as the caller's text and `top_k` ask
+    notices: list[SkygroundWarning]
 
 
 def named_class(text: str, trained_labels: dict[str, list[str]] | None) -> str | None:
@@ -38,6 +47,13 @@ def named_class(text: str, trained_labels: dict[str, list[str]] | None) -> str |
     names = {wording: name for name, wordings in (trained_labels or {}).items() for wording in wordings}
     found = _any_of(tuple(names)).search(spoken(text)) if names else None
     return names[found[1]] if found else None
+
+
+def ignored_words(text: str, trained_labels: dict[str, list[str]] | None) -> list[str]:
+    """A sentence's colours, ordinals and negations, unless they are part of a trained class's name."""
+    wordings = tuple(wording for options in (trained_labels or {}).values() for wording in options)
+    rest = _any_of(wordings).sub(" ", spoken(text)) if wordings else spoken(text)
+    return list(dict.fromkeys(UNTAUGHT_WORDS.findall(rest)))
 
 
 @lru_cache(maxsize=4)
@@ -51,17 +67,31 @@ class GroundingPipeline(ScenePipeline):
     cpu_batch_size, gpu_batch_size = 4, 8  # images, and expressions
     mixes_texts = True
     model_options = ("top_k", "threshold", "heat_maps", "batch_size")
+    untrained_words = "no trained class is named in"
 
     def __call__(self, image: Any, text: Any = None, **options: Any) -> Any:
         """One {"score", "text", "label", "box"} for a sentence, and a list for a list. With `top_k`, each is a list.
 
-        `label` is the trained class that the sentence names, or else the sentence.
+        `label` is the trained class that the sentence names, or else the sentence. An unsure answer has a `doubt` too.
         """
         return self.run(image, text, **options)
 
     def check_text(self, text: Any) -> str | list[str]:
         expressions = check_expressions(text)
         return text if isinstance(text, str) else expressions
+
+    def knows(self, text: str) -> bool:
+        classes = self.model.config.trained_labels
+        return not classes or named_class(text, classes) is not None
+
+    def text_notices(self, texts: Sequence[str]) -> list[SkygroundWarning]:
+        notices = super().text_notices(texts)
+        for text in texts:
+            if words := ignored_words(text, self.model.config.trained_labels):
+                reason = "a model that was trained on rule-generated expressions goes by class, place and size alone"
+                message = f"{', '.join(map(repr, words))} in {text!r} may be ignored: {reason}"
+                notices.append(IgnoredWordWarning(message, [text]))
+        return notices
 
     def _forward(
         self,
@@ -70,8 +100,7 @@ class GroundingPipeline(ScenePipeline):
         top_k: int | None = None,
         threshold: float | None = None,
         heat_maps: bool = False,
-    ) -> list[tuple[Any, list[str]]]:
-        """For each job its answer, and the warnings that go with it."""
+    ) -> list[Answer]:
         config, answers = self.model.config, []
         for questions, fetch in one_behind(self._ask(jobs, batch_size, heat_maps)):
             scores, pred_boxes, *maps = fetch()
@@ -88,7 +117,7 @@ class GroundingPipeline(ScenePipeline):
                     own, count = [level[row].numpy() for level in maps], len(maps) // 2
                     answers[-1][0].update(feature_maps=own[:count], objectness_maps=own[count:])
         remaining, least = iter(answers), config.threshold if threshold is None else threshold
-        return [_for_job(job, list(islice(remaining, len(_texts(job)))), top_k, least) for job in jobs]
+        return [_for_job(job, list(islice(remaining, len(texts_of(job)))), top_k, least) for job in jobs]
 
     def _ask(
         self, jobs: list[Job], batch_size: int, heat_maps: bool
@@ -99,7 +128,7 @@ class GroundingPipeline(ScenePipeline):
         self.model.expect_passes(jobs[0].following // batch_size)
         for some in _batched(jobs, batch_size):
             levels = self.model.encode_images(self.pixel_values(list(islice(images, len(some))), size))
-            asked = [Question(row, job.source, text) for row, job in enumerate(some) for text in _texts(job)]
+            asked = [Question(row, job.source, text) for row, job in enumerate(some) for text in texts_of(job)]
             for questions in _batched(asked, batch_size):
                 image_ids, *tokens = self._tokenize(questions)
                 output = self.model.ground(levels, image_ids, self.model.encode_sentences(*tokens), size, heat_maps)
@@ -120,15 +149,11 @@ class GroundingPipeline(ScenePipeline):
             for score, box in zip(found["scores"].tolist(), boxes, strict=True)
         ]
 
-    def postprocess(self, outputs: tuple[Any, list[str]]) -> Any:
-        answer, doubts = outputs
-        for doubt in doubts:
-            warnings.warn(doubt, LowScoreWarning, stacklevel=1)
-        return answer
+    def postprocess(self, outputs: Answer) -> Any:
+        return outputs.result
 
-
-def _texts(job: Job) -> list[str]:
-    return [job.text] if isinstance(job.text, str) else job.text
+    def result_notices(self, outputs: Answer) -> list[SkygroundWarning]:
+        return outputs.notices
 
 
 def _batched(items: list[Any], size: int) -> list[list[Any]]:
@@ -142,11 +167,14 @@ def _read_whole(source: PixelSource, size: tuple[int, int]) -> np.ndarray:
     return np.asarray(image)
 
 
-def _for_job(job: Job, answers: list[list[dict[str, Any]]], top_k: int | None, least: float) -> tuple[Any, list[str]]:
-    doubts = [
-        f"the best box for {best['text']!r} scores {best['score']:.2f}, too low to trust (under {least:.2f})"
-        for best, *_ in answers
-        if best["score"] < least
-    ]
+def _for_job(job: Job, answers: list[list[dict[str, Any]]], top_k: int | None, least: float) -> Answer:
+    notices: list[SkygroundWarning] = []
+    for best, *others in answers:
+        if best["score"] < least:
+            message = f"the best box for {best['text']!r} scores {best['score']:.2f}, too low to trust"
+            notices.append(LowScoreWarning(f"{message} (under {least:.2f})", [best["text"]]))
+        for row in others:
+            if row["score"] < least:
+                row["doubt"] = LowScoreWarning.doubt
     shaped = [rows[0] if top_k is None else rows for rows in answers]
-    return shaped[0] if isinstance(job.text, str) else shaped, doubts
+    return Answer(shaped[0] if isinstance(job.text, str) else shaped, notices)

@@ -14,6 +14,10 @@ MAX_LABEL_LENGTH = 500
 MAX_EXPRESSIONS = 10_000
 MAX_EXPRESSION_LENGTH = 2_000
 
+COMMAS = re.compile("[,，、;；]")
+# The stop of an abbreviation, as in "St. Louis" or "U.S. ship", ends no label.
+STOPS = re.compile(r"(?<=\w{3})\.\s|\s\.\s|\.\s*$|[。\n]")
+
 
 def spoken(label: str) -> str:
     """A label as plain lower-case words: "Small-Vehicle" and "small_vehicle" both become "small vehicle"."""
@@ -21,9 +25,9 @@ def spoken(label: str) -> str:
 
 
 def check_labels(labels: str | Sequence[str] | None) -> list[str]:
-    """The caller's labels as a list. One string is split at its commas."""
+    """The caller's labels as a list. One string is split at its commas, semicolons, lines and full stops."""
     if isinstance(labels, str):
-        labels = [label.strip() for label in re.split("[,，、]", labels.strip().rstrip(","))] if labels.strip() else []
+        labels = _split_labels(labels)
     labels = [] if labels is None else list(labels)
     if not labels:
         raise ValueError("no labels were given: name at least one thing to find")
@@ -36,6 +40,16 @@ def check_labels(labels: str | Sequence[str] | None) -> list[str]:
             raise ValueError(f"label {number} has {len(label):,} characters, and the limit is {MAX_LABEL_LENGTH}")
         if not spoken(label):
             raise ValueError(f"label {number} is blank")
+    return labels
+
+
+def _split_labels(text: str) -> list[str]:
+    """Two commas in a row leave a blank label, since something may be missing there."""
+    labels = []
+    for part in COMMAS.split(text):
+        labels += [label.strip() for label in STOPS.split(part) if label.strip()] or [""]
+    while labels and not labels[-1]:
+        labels.pop()
     return labels
 
 
@@ -56,8 +70,27 @@ def check_expressions(text: str | Sequence[str] | None) -> list[str]:
 
 
 def tokenize_labels(tokenizer: Any, labels: Sequence[str]) -> list[tuple[int, ...]]:
-    encoded = tokenizer([spoken(label) for label in labels], add_special_tokens=False, split_special_tokens=True)
-    return [tuple(tokens or [tokenizer.unk_token_id]) for tokens in encoded["input_ids"]]
+    """Refuses labels that differ only in words which the tokenizer cannot spell: they would be taken for one."""
+    encoded = _tokenize(tokenizer, [spoken(label) for label in labels])
+    unknown_id = tokenizer.unk_token_id
+    first_labels: dict[tuple[int, ...], str] = {}
+    for label, tokens in zip(labels, encoded, strict=True):
+        first = first_labels.setdefault(tokens, label)
+        if unknown_id in tokens and spoken(first) != spoken(label):
+            raise ValueError(f"the text encoder cannot read {first!r} or {label!r}; name them in English")
+    return encoded
+
+
+def unreadable_words(tokenizer: Any, texts: Sequence[str]) -> set[str]:
+    """The words that are not in the tokenizer's vocabulary, even in pieces."""
+    words = list({word for text in texts for word in spoken(text).split()})
+    unknown_id = tokenizer.unk_token_id
+    return {word for word, tokens in zip(words, _tokenize(tokenizer, words), strict=True) if unknown_id in tokens}
+
+
+def _tokenize(tokenizer: Any, texts: list[str]) -> list[tuple[int, ...]]:
+    encoded = tokenizer(texts, add_special_tokens=False, split_special_tokens=True)["input_ids"] if texts else []
+    return [tuple(tokens or [tokenizer.unk_token_id]) for tokens in encoded]
 
 
 def encode_prompts(tokenizer: Any, prompts: Sequence[Sequence[str]]) -> dict[str, Tensor]:

@@ -16,7 +16,16 @@ try:
         RSDinoConfig,
         RSDinoForObjectDetection,
     )
-    from skyground.processing import FRGroundingProcessor, RSDinoProcessor
+    from skyground.processing import (
+        FRGroundingProcessor,
+        IgnoredWordWarning,
+        ImageWarning,
+        LowScoreWarning,
+        ReadingWarning,
+        RSDinoProcessor,
+        SkygroundWarning,
+        UntrainedLabelWarning,
+    )
     from skyground.scene.findings import Findings
     from skyground.scene.search import detect, ground
 finally:
@@ -31,9 +40,15 @@ __all__ = [
     "FRGroundingConfig",
     "FRGroundingProcessor",
     "Findings",
+    "IgnoredWordWarning",
+    "ImageWarning",
+    "LowScoreWarning",
     "RSDinoConfig",
     "RSDinoForObjectDetection",
     "RSDinoProcessor",
+    "ReadingWarning",
+    "SkygroundWarning",
+    "UntrainedLabelWarning",
     "convert",
     "detect",
     "ground",

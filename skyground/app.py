@@ -57,7 +57,9 @@ def build_app(detector: str | None = None, grounder: str | None = None, device: 
             paths = [drawn, *(Path(folder) / f"found{ending}" for ending in endings)]
             # Gradio's cache is the one place that it serves from, and it clears it every hour.
             cached = [gr.processing_utils.save_file_to_cache(path, files.GRADIO_CACHE) for path in paths]
-        return cached[0], list(shown.counts().items()), cached[1:], "\n".join(findings.notes + scene.notes)
+        doubts = shown.doubts()
+        table = [(label, count, doubts.get(label, "")) for label, count in shown.counts().items()]
+        return cached[0], table, cached[1:], "\n".join(findings.notes)
 
     with gr.Blocks(title="skyground", analytics_enabled=False, delete_cache=(HOUR, HOUR)) as app:
         gr.Markdown("# skyground\nFind things in an aerial or satellite image.")
@@ -71,7 +73,9 @@ def build_app(detector: str | None = None, grounder: str | None = None, device: 
                 threshold = gr.Slider(
                     LOWEST_THRESHOLD, 1, finder(DETECTION).model.config.threshold, step=0.01, label="Threshold"
                 )
-                counts = gr.Dataframe(headers=["Label", "Count"], datatype=["str", "number"], interactive=False)
+                counts = gr.Dataframe(
+                    headers=["Label", "Count", "Doubt"], datatype=["str", "number", "str"], interactive=False
+                )
                 files = gr.File(label="Download", file_count="multiple", interactive=False)
             with gr.Column(scale=2):
                 picture = gr.Image(show_label=False, interactive=False)

@@ -20,7 +20,7 @@ def test_labels_are_exactly_the_callers_strings(detector):
         assert {item["label"] for item in detector(noise(64, 64), [label], threshold=0)} == {label}
     found = detector(Image.fromarray(noise(200, 300)), candidate_labels=ODD_LABELS, threshold=0)
     assert {item["label"] for item in found} <= set(ODD_LABELS)
-    assert set(found[0]) == {"score", "label", "box"}
+    assert set(detector(noise(64, 64), ["ship"], threshold=0)[0]) == {"score", "label", "box"}
     assert [item["score"] for item in found] == sorted((item["score"] for item in found), reverse=True)
     assert (corners(found) >= 0).all() and (corners(found) <= [300, 200, 300, 200]).all()
 

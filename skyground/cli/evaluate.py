@@ -1,6 +1,7 @@
 """`skyground eval`"""
 
 import json
+import warnings
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -42,6 +43,7 @@ def evaluate(
     from skyground.evaluation import scoring
     from skyground.evaluation.submission import SUBMISSION, submission_files, write_dota_submission
     from skyground.hub.loading import pipeline
+    from skyground.processing import SkygroundWarning
     from skyground.sharing import is_main_process, own_device
 
     data = load_labelled(dataset, root, split)
@@ -54,7 +56,8 @@ def evaluate(
     finder = pipeline(None, model, device or own_device(), dtype and dtype.value)
     options = scoring.PAPER_PROTOCOL if protocol is Protocol.PAPER else {}
     if data.has_texts:
-        scores = scoring.score_expressions(finder, data, **options)
+        with warnings.catch_warnings(action="ignore", category=SkygroundWarning):  # the scores say what is unseen
+            scores = scoring.score_expressions(finder, data, **options)
     else:
         predictions = scoring.predict_boxes(finder, data, **options)
         if submission is not None and is_main_process():

@@ -44,5 +44,7 @@ class Destinations:
 
 
 def counts_table(findings: Findings) -> str:
-    rows = [(f"{count:,}", printable(label)) for label, count in findings.counts().items()]
-    return "\n".join(f"{count:>9}  {label}" for count, label in [("count", findings.key), *rows])
+    lines, doubts = [f"{'count':>9}  {findings.key}"], findings.doubts()
+    for label, count in findings.counts().items():
+        lines.append(f"{count:>9,}  {printable(label)}" + (f"  ({doubts[label]})" if label in doubts else ""))
+    return "\n".join(lines)

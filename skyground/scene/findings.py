@@ -3,25 +3,32 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from skyground.console import notice
+from skyground.console import notice, shortened
 from skyground.files import check_output, check_outputs, replacing
-from skyground.processing import Georeference, open_image
+from skyground.processing import Georeference, Row, SkygroundWarning, doubts_by_text, join_doubts, open_image
 from skyground.scene.geopackage import GEOPACKAGE, choose_layer, other_layers
+from skyground.scene.inputs import hiding_secrets, public_name
 from skyground.scene.picture_files import PLOT, check_picture_name, save_picture
 from skyground.scene.writers import Layer, NotGeoreferenced, format_of
+
+MOST_DESCRIBED = 100  # notices in a layer's description
 
 
 @dataclass
 class SceneFindings:
     image: str
-    rows: list[dict[str, Any]]
+    rows: list[Row]
     georeference: Georeference | None = None
-    notes: list[str] = field(default_factory=list)  # choices that were made in reading it, and warnings
-    heat_maps: list[dict[str, Any]] = field(default_factory=list)
+    notices: list[SkygroundWarning] = field(default_factory=list)  # about this image alone
+    heat_maps: list[Row] = field(default_factory=list)
+
+    @property
+    def notes(self) -> list[str]:
+        return [notice.message for notice in self.notices]
 
 
 @dataclass
@@ -30,17 +37,35 @@ class Findings:
     labels: list[str]  # the labels or sentences that were asked for
     key: str = "label"  # the field of a row that holds one of them
     failures: dict[str, str] = field(default_factory=dict)  # what went wrong, for each file that could not be searched
-    notes: list[str] = field(default_factory=list)  # about the labels or sentences
+    notices: list[SkygroundWarning] = field(default_factory=list)  # about the labels or sentences
     reading: dict[str, Any] = field(default_factory=dict)
-    inputs: list[str] = field(default_factory=list, repr=False)  # as given, with those that failed
+    locations: dict[str, str] = field(default_factory=dict, repr=False)  # of every input, by its name; may hold tokens
 
     @property
-    def rows(self) -> list[dict[str, Any]]:
+    def rows(self) -> list[Row]:
         return [row for scene in self.scenes for row in scene.rows]
+
+    @property
+    def notes(self) -> list[str]:
+        """Every notice and failure as a sentence."""
+        notes = [notice.message for notice in self.notices]
+        for scene in self.scenes:
+            notes += [f"{scene.image}: {note}" for note in scene.notes] if len(self.scenes) > 1 else scene.notes
+        return [*dict.fromkeys(self.failures.values()), *notes]
 
     def counts(self) -> dict[str, int]:
         counted = Counter(row[self.key] for row in self.rows)
         return {label: counted[label] for label in self.labels}
+
+    def doubts(self) -> dict[str, str]:
+        """Why a count may be wrong, for each label or sentence that has a reason, even if its count is 0."""
+        notices = [*self.notices, *(notice for scene in self.scenes for notice in scene.notices)]
+        doubts = doubts_by_text(self.labels, notices)
+        for row in self.rows:
+            if "doubt" in row:
+                doubts[row[self.key]].append(row["doubt"])
+        unsearched = ["failed inputs"] if self.failures else []
+        return {label: join_doubts(found + unsearched) for label, found in doubts.items() if found or unsearched}
 
     def save(self, path: str | Path) -> None:
         """Write .json, .csv, .geojson or .gpkg, by the name's ending. A GeoPackage keeps its other layers."""
@@ -50,9 +75,10 @@ class Findings:
             if is_map and scene.georeference is None:
                 raise NotGeoreferenced(scene.image)
         if kind is GEOPACKAGE:  # no other format can also be a raster
-            check_output(path, self.inputs)
+            check_output(path, self.locations.values())
         name = choose_layer(path)
-        layer = Layer(name, [(scene.rows, scene.georeference) for scene in self.scenes], self.key == "text")
+        scenes = [(scene.rows, scene.georeference) for scene in self.scenes]
+        layer = Layer(name, scenes, self.key == "text", "\n".join(shortened(self.notes, MOST_DESCRIBED)))
         with replacing(path, kind) as scratch:
             write(scratch, layer)
             others = other_layers(path, name)
@@ -63,14 +89,17 @@ class Findings:
         """One overview picture for each image; for several, `out.png` becomes `out-1-NAME.png` and so on."""
         from skyground.scene.pictures import draw_heat_maps, draw_overview
 
-        targets = plan_plots(Path(path), self.inputs or [scene.image for scene in self.scenes])
+        locations = self.locations or {scene.image: scene.image for scene in self.scenes}
+        targets, written = plan_plots(Path(path), list(locations.values())), []
         for scene in self.scenes:
-            with open_image(scene.image, **self.reading) as source:
-                picture = draw_overview(source, scene.rows, self.labels, self.key)
+            location = locations[scene.image]
+            with hiding_secrets(location), open_image(location, **self.reading) as source:
+                picture = draw_overview(source, replace(self, scenes=[scene], failures={}))
                 if scene.heat_maps:
                     picture = draw_heat_maps(picture, source, scene.heat_maps)
-            save_picture(picture, targets[scene.image], PLOT)
-        return [targets[scene.image] for scene in self.scenes]
+            save_picture(picture, targets[location], PLOT)
+            written.append(targets[location])
+        return written
 
 
 def plan_plots(path: Path, images: Sequence[str]) -> dict[str, Path]:
@@ -78,7 +107,7 @@ def plan_plots(path: Path, images: Sequence[str]) -> dict[str, Path]:
     check_picture_name(path)
     targets = {}
     for number, image in enumerate(images, 1):
-        name = re.sub(r"[^\w-]", "", Path(image.partition("?")[0]).stem)[:80]
+        name = re.sub(r"[^\w-]", "", Path(public_name(image)).stem)[:80]
         targets[image] = path if len(images) == 1 else path.with_stem(f"{path.stem}-{number}-{name}")
     check_outputs(list(targets.values()), images, PLOT)
     numbered = re.compile(rf"{re.escape(path.stem)}(-\d+-.*)?{re.escape(path.suffix)}")

@@ -2,13 +2,14 @@
 
 import os
 import warnings
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from skyground.console import notice
 from skyground.data.folders import IMAGE_ENDINGS, files_in
-from skyground.processing import is_url
+from skyground.processing import is_url, without_secrets
 from skyground.scene.picture_files import is_signed
 from skyground.sharing import is_main_process
 
@@ -25,7 +26,7 @@ def list_inputs(inputs: Inputs) -> list[str]:
     if not images:
         raise ValueError("no images were given")
     if not any(is_url(image) or Path(image).exists() for image in images):
-        raise FileNotFoundError(f"{next(iter(images.values()))}: no such file")
+        raise FileNotFoundError(f"{public_name(next(iter(images.values())))}: no such file")
     for mosaic in [path for path in images if path.lower().endswith(".vrt") and not is_url(path)]:
         parts = _parts_of(mosaic, images) if mosaic in images and len(images) > 1 else []
         for part in parts:
@@ -33,6 +34,37 @@ def list_inputs(inputs: Inputs) -> list[str]:
         if parts and is_main_process():
             notice(f"{images[mosaic]}: holds {len(parts):,} of the other inputs, which are not searched again")
     return list(images.values())
+
+
+def public_name(image: str) -> str:
+    """A path as it is, and a URL without its password and query, where a signed URL has its token."""
+    return without_secrets(image.partition("?")[0]) if "://" in image else image
+
+
+def by_public_name(images: Sequence[str]) -> dict[str, str]:
+    """URLs that differ only in their queries end in `#N`, their place among the inputs."""
+    names = [public_name(image) for image in images]
+    uses = Counter(names)
+    return {
+        name if uses[name] == 1 else f"{name}#{number}": image
+        for number, (name, image) in enumerate(zip(names, images, strict=True), 1)
+    }
+
+
+def public_message(message: str, image: str) -> str:
+    """GDAL also quotes a URL by its last part alone."""
+    query = image.partition("?")[2] if "://" in image else ""
+    return without_secrets(message.replace(f"?{query}", "") if query else message)
+
+
+@contextmanager
+def hiding_secrets(image: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if public_name(image) == image:
+            raise
+        raise OSError(public_message(str(error), image)) from None
 
 
 def _images_in(folder: str) -> list[str]:

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from skyground.processing import WGS84, Georeference
+from skyground.processing import WGS84, Georeference, Row
 
-Row = dict[str, Any]
 SIDES = ("xmin", "ymin", "xmax", "ymax")
 GROUND_FIELDS = ("width_m", "height_m", "longitude", "latitude")
-TEXT_FIELDS = ("image", "text", "label")
-FIELDS = ("image", "text", "label", "score", *SIDES, *GROUND_FIELDS)
+TEXT_FIELDS = ("image", "text", "label", "doubt")
+FIELDS = ("image", "text", "label", "score", *SIDES, *GROUND_FIELDS, "doubt")
 REQUIRED_FIELDS = ("image", "label", "score", *SIDES)
 
 

@@ -1,30 +1,21 @@
 """`skyground.detect` and `skyground.ground`: files, folders and URLs through a pipeline."""
 
-import re
-import warnings
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from skyground.console import notice, progress_bar
 from skyground.hub.loading import DETECTION, GROUNDING, pipeline
-from skyground.processing import (
-    LowScoreWarning,
-    Outcome,
-    PixelSource,
-    StretchLimits,
-    check_expressions,
-    check_labels,
-    named_class,
-    spoken,
-)
+from skyground.processing import Outcome, PixelSource, StretchLimits, check_expressions, check_labels, rows_in
 from skyground.scene.findings import Findings, SceneFindings
-from skyground.scene.inputs import Inputs, list_inputs
+from skyground.scene.inputs import Inputs, by_public_name, list_inputs, public_message
 from skyground.scene.rows import ground_fields
 from skyground.scene.writers import NotGeoreferenced
 from skyground.sharing import is_main_process, own_device, own_share, shared_map
 
 OnProgress = Callable[[int, int], None]
-MOST_NAMED = 8
+ROW_FIELDS = ("text", "label", "score", "box", "doubt")
+EXPECTED_ERRORS = (OSError, ValueError, FloatingPointError)
 
 
 def detect(
@@ -43,20 +34,13 @@ def detect(
     """Find every object with one of the labels. `model` is a name, a folder, a Hub id or a pipeline."""
     images, labels = list_inputs(inputs), check_labels(labels)
     detector = _as_pipeline(DETECTION, model, device, dtype)
-    known = detector.model.config.trained_labels or {}
-    wordings = {wording for options in known.values() for wording in options}
-    untrained = [label for label in labels if re.sub(r"^(an?|the|all) ", "", spoken(label)) not in wordings]
-    notes = _untrained_notes(untrained, known, "not trained on")
 
     def find(share: Sequence[str], on_progress: OnProgress, **reading: Any) -> Iterator[Outcome]:
         return detector.outcomes(share, labels, threshold=threshold, scale=scale, on_progress=on_progress, **reading)
 
-    return _search(
-        images,
-        find,
-        Findings([], labels, notes=notes, reading={"bands": bands, "stretch": stretch}),
-        require_georeference,
-    )
+    notices = detector.text_notices(labels)
+    findings = Findings([], labels, notices=notices, reading={"bands": bands, "stretch": stretch})
+    return _search(images, find, findings, require_georeference)
 
 
 def ground(
@@ -75,33 +59,17 @@ def ground(
     """Find the best box, or the `top_k` best, for each sentence in each image."""
     images, texts = list_inputs(inputs), check_expressions(text)
     grounder = _as_pipeline(GROUNDING, model, device, dtype)
-    known = grounder.model.config.trained_labels or {}
-    notes = _untrained_notes(
-        [text for text in texts if not named_class(text, known)], known, "no trained class is named in"
-    )
 
     def find(share: Sequence[str], _: OnProgress, **reading: Any) -> Iterator[Outcome]:
-        with warnings.catch_warnings(record=True, action="always", category=LowScoreWarning) as caught:
-            for source, answers, error in grounder.outcomes(share, texts, top_k=top_k, heat_maps=heat_maps, **reading):
-                if error is None:
-                    source.notes += [str(doubt.message) for doubt in caught if doubt.category is LowScoreWarning]
-                caught.clear()
-                yield Outcome(source, [row for rows in answers or () for row in rows], error)
+        return grounder.outcomes(share, texts, top_k=top_k, heat_maps=heat_maps, **reading)
 
-    findings = Findings([], texts, "text", notes=notes, reading={"bands": bands, "stretch": stretch})
+    notices = grounder.text_notices(texts)
+    findings = Findings([], texts, "text", notices=notices, reading={"bands": bands, "stretch": stretch})
     return _search(images, find, findings, require_georeference)
 
 
 def _as_pipeline(task: str, model: Any, device: Any, dtype: Any) -> Any:
     return model if getattr(model, "task", None) == task else pipeline(task, model, device or own_device(), dtype)
-
-
-def _untrained_notes(texts: Sequence[str], known: dict[str, list[str]], problem: str) -> list[str]:
-    if not (known and texts):
-        return []
-    more = f" and {len(texts) - MOST_NAMED:,} more" if len(texts) > MOST_NAMED else ""
-    named = ", ".join(repr(text) for text in texts[:MOST_NAMED])
-    return [f"{problem} {named}{more}, so do not trust the result. This model knows: {', '.join(known)}."]
 
 
 def _search(
@@ -113,6 +81,7 @@ def _search(
     """One bad file costs no other its results. If every file fails, the first error is raised."""
     if (stretch := findings.reading["stretch"]) is not None:
         StretchLimits.parse(stretch)
+    findings.locations = by_public_name(images)
     for note in findings.notes if is_main_process() else ():
         notice(note)
     with progress_bar(is_main_process(), transient=True) as bar:
@@ -128,39 +97,50 @@ def _search(
         def show(done: int, known: int) -> None:
             bar.update(tiles, completed=done, total=known)
 
-        def search_share(share: Sequence[str]) -> Iterator[SceneFindings | Exception]:
-            for image, outcome in zip(share, find(share, show, on_open=check, **findings.reading), strict=True):
+        def search_share(names: Sequence[str]) -> Iterator[SceneFindings | Exception]:
+            share = [findings.locations[name] for name in names]
+            found = find(share, show, on_open=check, **findings.reading)
+            for name, image, outcome in zip(names, share, found, strict=True):
                 bar.advance(files)
                 bar.reset(tiles, total=1)
-                yield _scene_findings(image, outcome)
+                yield _scene_findings(name, outcome) if outcome.error is None else _failure(name, image, outcome.error)
 
-        outcomes = shared_map(search_share, images)
-    errors = {image: outcome for image, outcome in zip(images, outcomes, strict=True) if isinstance(outcome, Exception)}
-    findings.inputs = images
+        outcomes = shared_map(search_share, list(findings.locations))
+    by_name = zip(findings.locations, outcomes, strict=True)
+    errors = {name: outcome for name, outcome in by_name if isinstance(outcome, Exception)}
     findings.scenes = [outcome for outcome in outcomes if isinstance(outcome, SceneFindings)]
     findings.failures = {image: str(error) for image, error in errors.items()}
     for message in list(dict.fromkeys(findings.failures.values()))[0 if findings.scenes else 1 :]:
         if is_main_process():
             notice(f"error: {message}")
     if not findings.scenes:
-        raise errors[images[0]]
+        raise next(iter(errors.values()))
     return findings
 
 
-def _scene_findings(image: str, outcome: Outcome) -> SceneFindings | Exception:
-    source, rows, error = outcome
-    if source is None:
-        return (OSError if isinstance(error, OSError) else ValueError)(str(error))  # these cross processes
-    for note in source.notes:
-        notice(f"{image}: {note}")
-    heat_maps = [row for row in rows if "feature_maps" in row]
-    rows = [
-        {"image": image, **{key: row[key] for key in ("text", "label", "score", "box") if key in row}} for row in rows
-    ]
-    if source.georeference is not None:
+def _failure(name: str, image: str, error: Exception) -> Exception:
+    """The error as a built-in one, which can cross processes, and without a URL's secrets."""
+    message = public_message(str(error), image)
+    if kind := next((kind for kind in EXPECTED_ERRORS if isinstance(error, kind)), None):
+        return kind(message)
+    failure = ValueError(f"{name}: {type(error).__name__}: {message}")
+    if name == image:
+        traceback.clear_frames(error.__traceback__)  # they hold the image and the model's features
+        failure.__cause__ = error
+    return failure
+
+
+def _scene_findings(name: str, outcome: Outcome) -> SceneFindings | Exception:
+    own = [told for told in outcome.notices if told.image]
+    for told in own:
+        notice(f"{name}: {told.message}")
+    found = rows_in(outcome.result)
+    heat_maps = [row for row in found if "feature_maps" in row]
+    rows = [{"image": name, **{key: row[key] for key in ROW_FIELDS if key in row}} for row in found]
+    if georeference := outcome.source.georeference if outcome.source else None:
         try:
-            places = ground_fields(rows, source.georeference)
+            places = ground_fields(rows, georeference)
         except ValueError as problem:
-            return ValueError(f"{image}: {problem}")
+            return ValueError(f"{name}: {problem}")
         rows = [{**row, **place} for row, place in zip(rows, places, strict=True)]
-    return SceneFindings(image, rows, source.georeference, source.notes, heat_maps)
+    return SceneFindings(name, rows, georeference, own, heat_maps)

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skyground.files import OutputKind
-from skyground.processing import WGS84, Georeference
+from skyground.processing import WGS84, Georeference, Row
 from skyground.scene.geopackage import GEOPACKAGE
-from skyground.scene.rows import TEXT_FIELDS, Row, are_our_fields, as_columns, flattened, pixel_boxes
+from skyground.scene.rows import TEXT_FIELDS, are_our_fields, as_columns, flattened, pixel_boxes
 
 EARLIER_RESULT = "a result of skyground's detect or ground"
 
@@ -23,6 +23,7 @@ class Layer:
     name: str
     scenes: Sequence[tuple[list[Row], Georeference | None]]
     with_text: bool
+    description: str
 
     @property
     def rows(self) -> list[Row]:
@@ -60,16 +61,18 @@ def _write_csv(path: Path, layer: Layer) -> None:
         writer.writerows(map(inert, row) for row in zip(*columns.values(), strict=True))
 
 
-def _write_polygons(path: Path, layer: Layer, crs: Any, **options: Any) -> None:
+def _write_polygons(path: Path, layer: Layer, crs: Any, driver: str, **options: Any) -> None:
     import pyogrio
     import shapely
 
     rings = np.concatenate([place.corners(pixel_boxes(rows), crs) for rows, place in layer.scenes if place])
     if crs == WGS84 or crs.is_geographic:  # keep each ring on one side, where the antimeridian runs through it
         rings[..., 0] -= 360 * np.round((rings[..., 0] - rings[:, :1, 0]) / 360)
-    if options["driver"] == "GeoJSON":
+    if driver == "GeoJSON":
         rings[..., 0] -= 360 * np.floor((rings[..., 0].min(1, keepdims=True) + 180) / 360)
     columns = as_columns(layer.rows, layer.with_text)
+    if layer.description:
+        options["DESCRIPTION"] = _texts([layer.description])[0]
     # GDAL writes to memory: it passes over a full disk, and pyogrio takes a "!" in a path for an archive.
     pyogrio.raw.write(
         content := io.BytesIO(),
@@ -77,6 +80,7 @@ def _write_polygons(path: Path, layer: Layer, crs: Any, **options: Any) -> None:
         [_texts(values) if name in TEXT_FIELDS else np.array(values, float) for name, values in columns.items()],
         list(columns),
         layer=layer.name,
+        driver=driver,
         geometry_type="Polygon",
         crs=crs if isinstance(crs, str) else crs.to_wkt(version="WKT2_2019"),
         **options,
@@ -90,14 +94,14 @@ def _texts(values: list[str | None]) -> np.ndarray:
 
 
 def _write_geojson(path: Path, layer: Layer) -> None:
-    _write_polygons(path, layer, WGS84, driver="GeoJSON", layer_options={"RFC7946": "YES", "COORDINATE_PRECISION": "9"})
+    _write_polygons(path, layer, WGS84, "GeoJSON", RFC7946="YES", COORDINATE_PRECISION="9")
 
 
 def _write_geopackage(path: Path, layer: Layer) -> None:
     first, *others = (place.crs for _, place in layer.scenes if place)
     crs = first if all(other == first for other in others) else WGS84
     # Version 1.2 opens in old QGIS without a warning.
-    _write_polygons(path, layer, crs, driver="GPKG", dataset_options={"VERSION": "1.2"})
+    _write_polygons(path, layer, crs, "GPKG", dataset_options={"VERSION": "1.2"})
 
 
 def _is_our_row(fields: Row) -> bool:
