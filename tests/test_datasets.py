@@ -1,8 +1,11 @@
 import json
+import os
 import shutil
 import tarfile
+import threading
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
+from types import SimpleNamespace
 
 import datasets
 import numpy as np
@@ -10,6 +13,7 @@ import pytest
 from helpers import REAL_DATA, needs_real_data, noise
 from PIL import Image
 
+from skyground.data import rewriting
 from skyground.data.builder import load_labelled
 from skyground.data.rewriting import rewrite_captions
 from skyground.data.vocabulary import natural_name
@@ -133,7 +137,7 @@ def test_an_edit_refreshes_the_cache_and_flat_boxes_are_counted(tmp_path, capsys
     assert first.cache_files == again.cache_files
     path.write_text(path.read_text().replace("(30,45)", "(10,45)"))
     assert load_labelled("nwpu", tmp_path, "train").rows[0]["labels"] == ["storage tank"]
-    assert "left out 1 boxes with no area" in capsys.readouterr().err
+    assert f"left out 1 box with no area: {path}" in capsys.readouterr().err
 
 
 def test_a_name_that_fits_two_images_is_an_error(tmp_path):
@@ -219,9 +223,9 @@ def texts_of(*arguments):
 
 
 def test_rsvg_splits_count_objects_over_sorted_files(rsvg, monkeypatch):
-    expected, listing = [f"{name} on the left" for name in ("dam 1", "dam 3", "ship 4")], Path.iterdir
+    expected, listing = [f"{name} on the left" for name in ("dam 1", "dam 3", "ship 4")], os.scandir
     assert texts_of("dior-rsvg", rsvg, "test") == expected
-    monkeypatch.setattr(Path, "iterdir", lambda folder: reversed(list(listing(folder))))
+    monkeypatch.setattr(os, "scandir", lambda folder: reversed(list(listing(folder))))
     assert texts_of("opt-rsvg", rsvg, "test") == expected
     [sampled] = texts_of("opt-rsvg", rsvg, "all:shared")
     assert sampled.startswith("ship")
@@ -265,6 +269,44 @@ def test_rewriting_resumes_and_drops_bad_captions(rsvg, serve, monkeypatch):
     assert (rsvg / "rewrites.jsonl").read_text().count("model-written") == 10
 
 
+def test_rewriting_waits_for_a_busy_server_and_asks_again_for_a_whole_reply(rsvg, serve, monkeypatch, capsys):
+    waits, asked = [], []
+    monkeypatch.setattr(rewriting, "time", SimpleNamespace(sleep=waits.append, time=lambda: 0))
+    monkeypatch.setattr(rewriting, "TIMEOUT", 1)
+    empty, cut, whole = ("", "stop"), ("a grey ship on the left of", "length"), ("one on the left", "stop")
+    replies = ["7", "Thu, 01 Jan 1970 00:00:09 GMT", None, empty, cut, whole, cut, cut, empty, whole]
+    released = threading.Event()
+
+    class Model(BaseHTTPRequestHandler):
+        def do_POST(self):
+            asked.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            if (reply := replies.pop(0)) is None:
+                released.wait(30)
+                return
+            self.send_response(429 if isinstance(reply, str) else 200)
+            self.send_header("Retry-After", str(reply))
+            self.end_headers()
+            choice = {"message": {"role": "assistant", "content": reply[0]}, "finish_reason": reply[-1]}
+            self.wfile.write(json.dumps({"choices": [choice]}).encode())
+
+    address = serve(Model)
+    earlier = [{"image": f"{number}.jpg", "object": 1, "text": None, "dropped": "empty"} for number in range(5)]
+    (rsvg / "rewrites.jsonl").write_text("\n".join(map(json.dumps, earlier)))
+    assert rewrite_captions(rsvg, "a/model", address, 1, 0) == (1, 0)
+    released.set()
+    assert waits == [7, 9, 0] and "no whole reply for 1" in capsys.readouterr().err
+    assert rewrite_captions(rsvg, "a/model", address, 1, 0) == (1, 0)
+    assert texts_of("dior-rsvg-c", rsvg, "all") == [whole[0]] * 2
+    assert not any(request.get("max_tokens") for request in asked)
+
+
+def test_rsvg_split_lists_may_lie_in_a_folder(rsvg):
+    (rsvg / "split").mkdir()
+    for path in list(rsvg.glob("*.txt")):
+        path.rename(rsvg / "split" / path.name)
+    assert texts_of("opt-rsvg", rsvg, "val") == ["dam 0 on the left"]
+
+
 def test_a_hub_dataset_needs_its_box_format(tmp_path):
     objects = {
         "bbox": datasets.List(datasets.List(datasets.Value("float32"))),
@@ -290,6 +332,17 @@ def test_all_of_dior_loads_with_the_official_sizes(tmp_path):
     assert [len(data.rows) for data in splits] == [5862, 5863, 11738]
     assert sum(len(labels) for data in splits for labels in data.rows["labels"]) == 192_472 - 7
     assert len(splits[0].classes) == 20
+
+
+@needs_real_data
+def test_the_holdouts_that_the_bundled_models_used_stay_as_they_are():
+    sets = [("coco", path.parent) for path in sorted(REAL_DATA.glob("overhead/*/train"))]
+    for layout, root in [("nwpu", REAL_DATA / "nwpu"), *sets]:
+        whole, holdout = (
+            load_labelled(layout, root, split, quiet=True).rows["image"][:] for split in ("train", "train:holdout")
+        )
+        tenths = sorted(whole, key=Path)[5::10]
+        assert holdout == [image for image in whole if image in tenths]
 
 
 @needs_real_data

@@ -1,16 +1,21 @@
 """Where each kind of grounding dataset keeps its images and expressions."""
 
 import json
+import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from skyground.data.folders import IMAGE_ENDINGS, by_stem, files_in, first_folder, pick_listed, split_file
-from skyground.data.label_files import LabelledBox, blaming, numbers, parse_voc, read_text
-from skyground.data.layouts import Listing
+from skyground.data.folders import IMAGE_ENDINGS, ImageFinder, files_in, first_folder
+from skyground.data.label_files import blaming, numbers, parse_voc, read_text
+from skyground.data.layouts import expected_images
+from skyground.data.listing import ImageLabels, LabelledBox, Listing
+from skyground.data.pairing import pair_files
+from skyground.data.splits import pick_listed, split_file
 from skyground.data.vocabulary import natural_name
 
 RSVG_SPLITS = ("train", "val", "test")
@@ -37,13 +42,16 @@ def json_lines(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
 
 def read_rsvg(root: Path, split: str) -> list[Expression]:
     """A split's lines count objects over the sorted label files, so one missing file would shift all later ones."""
-    images = by_stem(files_in(first_folder(root / "JPEGImages", root / "Image"), IMAGE_ENDINGS))
+    images = files_in(first_folder(root / "JPEGImages", root / "Image"), IMAGE_ENDINGS)
+    label_files = files_in(folder := first_folder(root / "Annotations"), {".xml"})
+    pairing = pair_files(images, label_files)
+    image_of = {path: image for image, path in (pairing.label_of | expected_images(root, folder, pairing)).items()}
     everything = [
-        Expression(images.get(path.stem, root / "JPEGImages" / f"{path.stem}.jpg"), place, item)
-        for path in files_in(first_folder(root / "Annotations"), {".xml"})
-        for place, item in enumerate(parse_voc(path, described=True))
+        Expression(image_of[path], place, item)
+        for path in label_files
+        for place, item in enumerate(parse_voc(path, described=True).objects)
     ]
-    official = {name: _indices(path) for name in RSVG_SPLITS if (path := root / f"{name}.txt").is_file()}
+    official = {name: _indices(path) for name in RSVG_SPLITS if (path := split_file(root, name))}
     listed = [index for indices in official.values() for index in indices]
     if len(set(listed)) != len(listed):
         raise ValueError(f"{root}: the split files overlap or repeat a line")
@@ -95,16 +103,15 @@ def list_expressions(root: Path, split: str) -> Listing:
     candidates = [root, root / split, root / f"{split}.jsonl", root / f"expressions_{split}.jsonl", Path(split)]
     if (path := next((path for path in candidates if path.is_file()), None)) is None:
         raise FileNotFoundError(f"{root / split}.jsonl: no such file")
-    expressions = []
+    expressions, finder = [], ImageFinder(path.parent.resolve())
     for place, row in json_lines(path):
         with blaming(place):
             box = numbers(row["box"])
             if len(box) != 4 or not isinstance(row["text"], str) or not row["text"].strip():
                 raise ValueError("expected a text, and a box of four numbers")
-            item = LabelledBox(
-                str(row.get("label") or ""), box, text=" ".join(row["text"].split()), kind=str(row.get("kind") or "")
-            )
-            expressions.append(Expression((path.parent / str(row["image"]).replace("\\", "/")).resolve(), 0, item))
+            text = unicodedata.normalize("NFC", " ".join(row["text"].split()))
+            item = LabelledBox(str(row.get("label") or ""), box, text=text, kind=str(row.get("kind") or ""))
+            expressions.append(Expression(finder.locate(str(row["image"])), 0, item))
     if root.is_file() and (listing := split_file(root.parent, split)):
         images = {image for image, _, _ in expressions}
         siblings = {
@@ -114,7 +121,7 @@ def list_expressions(root: Path, split: str) -> Listing:
         expressions = [expression for expression in expressions if expression.image in kept]
     elif root.is_file() and split not in ("all", *RSVG_SPLITS):
         raise ValueError(f"{root.parent}: has no split {split!r}; use all or a file that lists images")
-    return _listing(expressions)
+    return _listing(expressions, path)
 
 
 def _indices(path: Path) -> list[int]:
@@ -127,16 +134,9 @@ def _indices(path: Path) -> list[int]:
     return indices
 
 
-def _listing(expressions: Iterable[Expression]) -> Listing:
-    by_image = defaultdict(list)
+def _listing(expressions: Iterable[Expression], source: Path | None = None) -> Listing:
+    """`source` is the user's own file. Without one, these are a benchmark's expressions."""
+    by_image: dict[Path, ImageLabels] = defaultdict(lambda: ImageLabels(source=source))
     for image, _, item in expressions:
-        by_image[image].append(item)
-    return Listing.parsed(by_image, has_texts=True)
-
-
-EXPRESSION_LAYOUTS: dict[str, Callable[[Path, str], Listing]] = {
-    "dior-rsvg": list_rsvg,
-    "dior-rsvg-c": list_rewritten,
-    "opt-rsvg": list_rsvg,
-    "expressions": list_expressions,
-}
+        by_image[image].objects.append(item)
+    return replace(Listing.parsed(dict(by_image)), has_texts=True, is_benchmark=source is None)

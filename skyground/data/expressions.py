@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -13,8 +14,8 @@ import datasets
 import numpy as np
 import yaml
 
-from skyground.data.builder import BOX_COLUMNS, GROUNDING_FEATURES, LabelledSet
 from skyground.data.facts import Fact, find_facts
+from skyground.data.labelled_set import BOX_COLUMNS, GROUNDING_FEATURES, LabelledSet
 from skyground.data.vocabulary import singular_wordings
 from skyground.files import replacing
 from skyground.processing import image_size
@@ -78,10 +79,11 @@ def describe(data: LabelledSet, per_image: int, seed: int = 0, held_out: bool = 
         if facts := choose_facts(row["labels"], boxes / extent, per_image, rng):
             chosen = {name: [row[name][fact.target] for fact in facts] for name in BOX_COLUMNS}
             texts = [put_in_words(fact, row["labels"], rng, held_out) for fact in facts]
-            rows.append({**row, **chosen, "texts": texts, "kinds": [fact.kind for fact in facts]})
+            kinds = [fact.kind for fact in facts]
+            rows.append({"image": row["image"], "gsd": row["gsd"], **chosen, "texts": texts, "kinds": kinds})
     if not rows:
         raise ValueError("no box in this split can be told apart from the others by rule")
-    return LabelledSet(datasets.Dataset.from_list(rows, GROUNDING_FEATURES), data.classes, data.label_files)
+    return replace(data, rows=datasets.Dataset.from_list(rows, GROUNDING_FEATURES))
 
 
 def write_expressions(data: LabelledSet, path: Path) -> None:

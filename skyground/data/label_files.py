@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import NamedTuple
 from xml.etree import ElementTree
 
+from skyground.data.listing import ImageLabels, LabelledBox
 from skyground.processing import spoken
 
 NWPU_CLASSES = (
@@ -24,17 +24,8 @@ NWPU_CLASSES = (
     "bridge",
     "vehicle",
 )
+SIDES = ("xmin", "ymin", "xmax", "ymax")
 _files_read: ContextVar[list[Path] | None] = ContextVar("files_read", default=None)
-
-
-class LabelledBox(NamedTuple):
-    label: str
-    box: Sequence[float]
-    difficult: bool = False
-    text: str = ""  # in grounding sets
-    kind: str = ""
-    point: bool = False  # the label is a point, and the box only a nominal square around it
-    crowd: bool = False  # one box around many objects
 
 
 @contextmanager
@@ -43,10 +34,10 @@ def blaming(place: str | Path) -> Iterator[None]:
     try:
         yield
     except UnicodeDecodeError as error:
-        raise ValueError(f"{place}: is not UTF-8 text; save it as UTF-8") from error
+        raise ValueError(f"{place}: is not {error.encoding.upper()} text; save it as UTF-8") from error
     except KeyError as error:
         raise ValueError(f"{place}: {error} is missing or unknown") from error
-    except (ValueError, TypeError, ElementTree.ParseError) as error:
+    except (ValueError, TypeError, LookupError, AttributeError, ElementTree.ParseError) as error:
         raise ValueError(f"{place}: {error}") from error
 
 
@@ -61,9 +52,13 @@ def noting_reads() -> Iterator[list[Path]]:
         _files_read.reset(token)
 
 
-def read_bytes(path: Path) -> bytes:
+def note_read(path: Path) -> None:
     if (files := _files_read.get()) is not None:
-        files.append(path)
+        files.append(path.absolute())
+
+
+def read_bytes(path: Path) -> bytes:
+    note_read(path)
     return path.read_bytes()
 
 
@@ -95,9 +90,9 @@ def parse_nwpu(path: Path) -> list[LabelledBox]:
         if not found:
             raise ValueError(f"expected (x1,y1),(x2,y2),class but found {line[:80]!r}")
         *box, number = numbers(found.groups())
-        return LabelledBox(_numbered_class(NWPU_CLASSES, number, first=1), box)
+        return LabelledBox(numbered_class(NWPU_CLASSES, number, first=1), box)
 
-    return _parse_lines(path, parse)
+    return parse_lines(path, parse)
 
 
 def parse_dota(path: Path) -> list[LabelledBox]:
@@ -108,56 +103,72 @@ def parse_dota(path: Path) -> list[LabelledBox]:
         if len(fields) < 9:
             raise ValueError(f"expected eight coordinates and a class but found {line[:80]!r}")
         words, flag = (fields[8:-1], fields[-1]) if len(fields) > 9 and fields[-1].isdigit() else (fields[8:], "0")
-        return LabelledBox(" ".join(words), _bounds(numbers(fields[:8])), int(flag) > 0)
+        return LabelledBox(" ".join(words), bounds(numbers(fields[:8])), int(flag) > 0)
 
-    return _parse_lines(path, parse)
+    return parse_lines(path, parse)
 
 
 def dota_gsd(path: Path) -> float | None:
     found = re.search(r"^\s*gsd\s*:(.*)", read_text(path), re.IGNORECASE | re.MULTILINE)
-    return stated_gsd(found[1]) if found else None
+    return positive_number(found[1]) if found else None
 
 
-def stated_gsd(value: str | float | None) -> float | None:
-    """Metres a pixel. Files write an unknown value in many ways: "null", "None", 0 or nothing."""
+def positive_number(value: str | float | None) -> float | None:
+    """Files write an unknown value in many ways: "null", "None", 0 or nothing."""
     try:
-        metres = float(value or 0)
+        number = float(value or 0)
     except (ValueError, TypeError):
         return None
-    return metres if 0 < metres < math.inf else None
+    return number if 0 < number < math.inf else None
 
 
-def parse_yolo(path: Path, classes: Sequence[str], size: tuple[int, int]) -> list[LabelledBox]:
-    """Boxes, or the bounds of polygons. `size` is the image's width and height."""
-
-    def parse(line: str) -> LabelledBox:
-        number, *values = numbers(line.split())
-        if len(values) == 4:
-            x, y, width, height = values
-            box = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
-        elif len(values) >= 6 and len(values) % 2 == 0:
-            box = _bounds(values)
-        else:
-            raise ValueError(f"expected class x y width height but found {line[:80]!r}")
-        if max(values) > 2:
-            raise ValueError("YOLO coordinates are fractions of the image, and these look like pixels")
-        pixels = [value * size[axis % 2] for axis, value in enumerate(box)]
-        return LabelledBox(_numbered_class(classes, number, first=0), pixels)
-
-    return _parse_lines(path, parse)
+def declared_size(width: str | float | None, height: str | float | None) -> tuple[float, float] | None:
+    sides = positive_number(width), positive_number(height)
+    return (sides[0], sides[1]) if sides[0] and sides[1] else None
 
 
-def parse_voc(path: Path, described: bool = False) -> list[LabelledBox]:
+def parse_voc(path: Path, described: bool = False) -> ImageLabels:
+    content = read_bytes(path).lstrip()
     with blaming(path):
-        elements = ElementTree.fromstring(read_bytes(path).lstrip()).findall("object")
+        # The XML parser reads no multi-byte encoding but Unicode's, whatever the file declares.
+        encoding = re.match(rb"<\?xml[^>]*encoding\s*=\s*[\"']([\w-]+)", content)
+        document = ElementTree.fromstring(content.decode(encoding[1].decode()) if encoding else content)
+        elements = document.findall("object")
+        if not elements and document.tag.lower() != "annotation":
+            raise ValueError(f"is not a Pascal VOC file: it starts with <{document.tag}>, not <annotation>")
     objects = []
     for number, element in enumerate(elements, 1):
         with blaming(f"{path}, object {number}"):
-            box = numbers(_child_text(element, f"bndbox/{side}") for side in ("xmin", "ymin", "xmax", "ymax"))
             difficult = element.findtext("difficult", "").strip().lower() in ("1", "true")
             text = _child_text(element, "description") if described else ""
-            objects.append(LabelledBox(_child_text(element, "name"), box, difficult, text))
-    return objects
+            objects.append(LabelledBox(_child_text(element, "name"), _voc_box(element), difficult, text))
+    return ImageLabels(objects, declared_size(document.findtext("size/width"), document.findtext("size/height")))
+
+
+def _voc_box(element: ElementTree.Element) -> list[float]:
+    if element.find("bndbox") is None and element.find("robndbox") is not None:  # roLabelImg's turned box
+        x, y, width, height, angle = numbers(
+            _child_text(element, f"robndbox/{name}") for name in ("cx", "cy", "w", "h", "angle")
+        )
+        return turned_bounds([x - width / 2, y - height / 2, x + width / 2, y + height / 2], math.degrees(angle))
+    sides = {side.tag: side.text for side in element.iterfind("bndbox/*")}
+    box = numbers(sides.get(name) or _child_text(element, f"bndbox/{name}") for name in SIDES)
+    for attribute in element.iterfind("attributes/attribute"):  # CVAT's turned box
+        if attribute.findtext("name") == "rotation":
+            return turned_bounds(box, *numbers([attribute.findtext("value") or 0]))
+    return box
+
+
+def turned_bounds(box: Sequence[float], degrees: float) -> list[float]:
+    """The bounds of a box that is turned about its centre."""
+    if not degrees:
+        return list(box)
+    left, top, right, bottom = bounds(box)
+    cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
+    width = (right - left) * cos + (bottom - top) * sin
+    height = (right - left) * sin + (bottom - top) * cos
+    x, y = (left + right) / 2, (top + bottom) / 2
+    return [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
 
 
 def _child_text(element: ElementTree.Element, name: str) -> str:
@@ -166,7 +177,7 @@ def _child_text(element: ElementTree.Element, name: str) -> str:
     raise KeyError(name)
 
 
-def _parse_lines(path: Path, parse: Callable[[str], LabelledBox | None]) -> list[LabelledBox]:
+def parse_lines(path: Path, parse: Callable[[str], LabelledBox | None]) -> list[LabelledBox]:
     objects = []
     for number, line in enumerate(read_text(path).splitlines(), 1):
         with blaming(f"{path}, line {number}"):
@@ -175,12 +186,12 @@ def _parse_lines(path: Path, parse: Callable[[str], LabelledBox | None]) -> list
     return objects
 
 
-def _numbered_class(classes: Sequence[str], number: float, first: int) -> str:
+def numbered_class(classes: Sequence[str], number: float, first: int) -> str:
     if number not in range(first, first + len(classes)):
         raise ValueError(f"class {number:g} is not from {first} to {first + len(classes) - 1}")
     return classes[int(number) - first]
 
 
-def _bounds(polygon: Sequence[float]) -> list[float]:
+def bounds(polygon: Sequence[float]) -> list[float]:
     xs, ys = polygon[0::2], polygon[1::2]
     return [min(xs), min(ys), max(xs), max(ys)]
