@@ -2,6 +2,7 @@
 
 from .detections import areas, intersections, iou
 from .georeference import WGS84, Georeference
+from .locations import is_url, public_name
 from .notices import (
     IgnoredWordWarning,
     ImageWarning,
@@ -23,7 +24,6 @@ from .precision import fast_dtype
 from .processing_fr import FRGroundingProcessor
 from .processing_rs_dino import RSDinoProcessor
 from .prompts import check_expressions, check_labels, spoken
-from .rasters import is_url
 from .stretch import StretchLimits
 
 __all__ = [
@@ -57,6 +57,7 @@ __all__ = [
     "join_doubts",
     "named_class",
     "open_image",
+    "public_name",
     "rows_in",
     "spoken",
     "without_secrets",

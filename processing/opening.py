@@ -1,32 +1,26 @@
 """The one way that anything here opens an image: the pipelines, the commands and the training loaders."""
 
-import logging
+import base64
 import os
-import re
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 import numpy as np
-from PIL import ExifTags, Image
-from transformers.image_utils import load_image
+from PIL import Image
 
+from .downloads import fetch, with_retries
+from .locations import TemporaryPath, is_url, public_name, with_sidecars
+from .photos import PhotoSource, is_photo, photo_reader, read_header, read_orientation
 from .pixels import ArraySource, PixelSource, viewed_array
-from .rasters import RasterSource, is_url
+from .raster_files import RasterFile
+from .rasters import RasterSource
 from .stretch import StretchLimits
+from .turning import turned, turned_size
 
-PHOTO_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF")
 PHOTO_ENDINGS = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif")
-WORLD_FILE_ENDINGS = (".wld", ".jgw", ".jpgw", ".jpegw", ".pgw", ".pngw", ".bpw", ".gfw")
-MAX_PIXELS_IN_MEMORY = 1 << 25
-GEO_KEYS_TAG = 34735
-TRAILER_BYTES = 1 << 17
-
-# Pillow logs an error for each multispectral TIFF that it declines.
-logging.getLogger("PIL.TiffImagePlugin").addHandler(logging.NullHandler())
 
 
 class Opening(NamedTuple):
@@ -55,70 +49,66 @@ def start_opening(
         return _opened(ArraySource("the array", np.asarray(image), bands, limits))
     if not isinstance(image, str | os.PathLike):
         raise TypeError(f"an image is a path, a URL, a Pillow image or an array, not {type(image).__name__}")
-    name = os.fspath(image)
-    is_remote = is_url(name) or name.startswith("data:image/")
-    if is_url(name) and not urlsplit(name).path.lower().endswith(PHOTO_ENDINGS):
-        return _opened(RasterSource(name, name, bands, limits))
-    if not is_remote and not Path(name).is_file():
-        raise FileNotFoundError(f"{name}: no such file")
-    with _decoding(name):
-        photo = load_image(name, timeout) if is_remote else _open_photo(Path(name))
-    if photo is None:
-        return _opened(RasterSource(name, Path(name).resolve(), bands, limits))
+    name, location = public_name(os.fspath(image)), _locate(os.fspath(image), timeout)
+    header = None if isinstance(location, str) else read_header(Path(location))
+    if header is None or not is_photo(header):
+        orientation = _last_orientation(header)
+        return _opened(turned(RasterSource(RasterFile(name, location, timeout), bands, limits), orientation))
+    source = PhotoSource(name, header, location)
 
     def decode() -> PixelSource:
-        with _decoding(name), closing(photo):
-            array = viewed_array(photo)
-        return ArraySource(name, array, bands, limits)
+        source.decode(bands, limits)
+        return turned(source, read_orientation(header))
 
-    return Opening(photo.width * photo.height, decode)
+    return Opening(source.width * source.height, decode)
 
 
 def image_size(path: Path) -> tuple[int, int]:
-    """Width and height as `open_image` gives them, without decoding a photo."""
-    if photo := _open_photo(path):
-        with photo:
-            is_turned = _orientation(photo) > 4 and photo.format != "TIFF"  # Pillow turns a TIFF's size itself
-            return (photo.height, photo.width) if is_turned else photo.size
-    with RasterSource(str(path), path) as source:
-        return source.width, source.height
-
-
-@contextmanager
-def _decoding(name: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # decoders and HTTP clients raise many kinds
-        raise OSError(f"{name[:300]}: is not a readable image, or is truncated ({error})") from error
+    """Width and height as `open_image` gives them, without decoding."""
+    header = read_header(path)
+    if header is not None and is_photo(header):
+        return turned_size(header.size, _last_orientation(header))
+    orientation = _last_orientation(header)
+    with closing(RasterFile(public_name(str(path)), path.absolute())) as file:
+        return turned_size((file.dataset.width, file.dataset.height), orientation)
 
 
 def _opened(source: PixelSource) -> Opening:
     return Opening(source.width * source.height, lambda: source)
 
 
-def _open_photo(path: Path) -> Image.Image | None:
-    """None for what GDAL should read: other formats, world files, 16-bit colour, and sizes that need windows."""
-    sidecars = [path.with_suffix(case) for ending in WORLD_FILE_ENDINGS for case in (ending, ending.upper())]
-    if any(sidecar.exists() for sidecar in [*sidecars, Path(f"{path}.aux.xml")]):
-        return None
+def _last_orientation(header: Image.Image | None) -> int:
+    """Closes the header."""
+    if header is None:
+        return 1
+    with closing(header):
+        return read_orientation(header)
+
+
+def _locate(given: str, timeout: float | None) -> str | os.PathLike[str]:
+    """A file on this machine, or the URL of a raster that can be read in parts."""
+    name = public_name(given)
+    if given.startswith("data:image/"):
+        return _embedded(name, given)
+    if not is_url(given):
+        if not os.path.isfile(given):  # noqa: PTH113 (Path's raises if a name is too long)
+            raise FileNotFoundError(f"{name[:1000]}: no such file")
+        return with_sidecars(Path(given))
+    scheme, _, rest = given.partition("://")
+    if scheme.lower() not in ("http", "https"):
+        remedy = "give a path, or the file's https:// address; a signed one, as from `aws s3 presign`, works too"
+        raise ValueError(f"{name}: {scheme}:// is not read; {remedy}")
+    url = f"{scheme.lower()}://{rest.partition('#')[0]}".replace(" ", "%20")
+    answer = with_retries(partial(fetch, url, timeout, head_only=not name.lower().endswith(PHOTO_ENDINGS)))
+    if isinstance(answer, bytes) and photo_reader(answer):
+        answer = with_retries(partial(fetch, url, timeout))
+    return url if isinstance(answer, bytes) else answer
+
+
+def _embedded(name: str, url: str) -> TemporaryPath:
+    file = TemporaryPath()
     try:
-        with warnings.catch_warnings(action="ignore"):
-            photo = Image.open(path, formats=PHOTO_FORMATS)
-    except Exception:  # Pillow refuses in many ways; GDAL then reads the file or says what is wrong
-        return None
-    is_deep = any(";16B" in str(tile.args) for tile in photo.tile)
-    needs_windows = photo.format == "TIFF" or photo.width * photo.height > MAX_PIXELS_IN_MEMORY
-    if is_deep or (needs_windows and _orientation(photo) == 1):
-        photo.close()
-        return None
-    return photo
-
-
-def _orientation(photo: Any) -> int:
-    """A PNG's tags may follow its pixels. Pillow decodes it to find them, so it is asked only if they seem to."""
-    is_asked = photo.format != "PNG"
-    if not is_asked:
-        photo.fp.seek(max(photo.fp.seek(0, os.SEEK_END) - TRAILER_BYTES, 0))
-        is_asked = re.search(rb"eXIf|profile type exif|com\.adobe\.xmp", photo.fp.read()) is not None
-    tags = photo.getexif() if is_asked else Image.Image.getexif(photo)
-    return 1 if GEO_KEYS_TAG in tags else tags.get(ExifTags.Base.Orientation, 1)
+        file.path.write_bytes(base64.b64decode(url.partition(",")[2]))
+    except ValueError as error:
+        raise OSError(f"{name}: is not a readable image, or is truncated ({error})") from error
+    return file

@@ -1,101 +1,88 @@
 """GeoTIFF, JPEG 2000, VRT and whatever else GDAL reads, from disk or over HTTP, one window at a time."""
 
-import os
-import threading
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+import re
+from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
-from .georeference import Georeference
-from .pixels import PixelSource, Window, check_bands
+from .pixels import Bands, PixelSource, Window, check_bands, masked
+from .raster_files import CACHE_BYTES, RasterFile
+from .scratch import DecodedRows, NoRoom
 from .stretch import StretchLimits
 
-GDAL_OPTIONS = {
-    "GDAL_CACHEMAX": 96 << 20,  # by default GDAL fills 5% of the machine's memory
-    "GDAL_ERROR_ON_LIBJPEG_WARNING": True,  # or a truncated JPEG reads as grey
-    "GDAL_PNG_WHOLE_IMAGE_OPTIM": False,  # likewise
-    "GDAL_HTTP_TIMEOUT": 120,
-    "GDAL_NUM_THREADS": "ALL_CPUS",  # to decompress a window's blocks
-}
-if hasattr(os, "register_at_fork"):  # a forked process would wait for threads that it does not have
-    os.register_at_fork(after_in_child=lambda: GDAL_OPTIONS.update(GDAL_NUM_THREADS="1"))
-
-
-def is_url(name: str) -> bool:
-    return name.lower().startswith(("http://", "https://"))
-
-
-@contextmanager
-def _gdal(name: str) -> Iterator[Any]:
-    try:
-        import rasterio
-    except ImportError as error:  # the `try` keeps rasterio optional for users of the Hub
-        raise ImportError(f"{name}: reading this kind of file needs rasterio: pip install rasterio") from error
-    remote = {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR"} if is_url(name) else {}
-    try:
-        with rasterio.Env(**GDAL_OPTIONS, **remote):
-            yield rasterio
-    except rasterio.errors.RasterioError as error:
-        raise OSError(f"{name}: is not a readable image, or is truncated ({error.__cause__ or error})") from error
+VISIBLE = ("red", "green", "blue")
+INITIALS = {colour[0]: colour for colour in VISIBLE}
+BAND_NAME_PADDING = re.compile(r"band|channel|reflectance|radiance|b\d+|(?<![a-z])(sr|toa|[nuµ]m)(?![a-z])|[^a-z]")
+ROWS_IN_USE = 2048  # by a row of tiles, with room for a reduced scale
 
 
 class RasterSource(PixelSource):
     def __init__(
-        self, name: str, location: Any, bands: Sequence[int] | None = None, stretch: StretchLimits | None = None
+        self, file: RasterFile, bands: Sequence[int] | None = None, stretch: StretchLimits | None = None
     ) -> None:
-        self.lock = threading.Lock()  # a GDAL dataset serves one thread at a time
-        with _gdal(name) as rasterio, warnings.catch_warnings():
-            warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-            self.dataset = dataset = rasterio.open(location)
-            super().__init__(name, dataset.width, dataset.height)
-            if not dataset.count:
-                raise ValueError(f"{name}: holds several rasters; extract one with gdal_translate")
-            colours = [colour.name for colour in dataset.colorinterp]
-            self.bands = check_bands(name, bands, dataset.count) or self._visible_bands(colours)
-            if bands or colours not in (["red", "green", "blue"], ["gray"], ["palette"]):
-                self.notes.append(f"bands {', '.join(map(str, self.bands))} of {dataset.count}")
-            alphas = [band for band, colour in enumerate(colours, 1) if colour == "alpha" and band not in self.bands]
-            self.alpha = alphas[0] if alphas else None
-            self.has_mask = [flag.name for flag in dataset.mask_flag_enums[self.bands[0] - 1]] == ["per_dataset"]
-            self.palette = self._read_palette() if colours[self.bands[0] - 1] == "palette" else None
-            if dataset.crs and not dataset.transform.is_identity:
-                georeference = Georeference(dataset.transform, dataset.crs)
-                self.georeference = georeference if georeference.resolution(self.width, self.height) else None
-        self.choose_stretch(self.read_bands((0, 0, 1, 1))[0].dtype, stretch)
+        self.file, dataset = file, file.dataset
+        super().__init__(file.name, dataset.width, dataset.height)
+        if not dataset.count:
+            raise ValueError(f"{self.name}: holds several rasters; extract one with gdal_translate")
+        colours = [colour.name for colour in dataset.colorinterp]
+        self.bands = check_bands(self.name, bands, dataset.count) or self._visible_bands(dataset.descriptions, colours)
+        is_plain = colours in (list(VISIBLE), ["gray"], ["palette"]) and self.bands == sorted(self.bands)
+        if bands or not is_plain:
+            self.note(f"bands {', '.join(map(str, self.bands))} of {dataset.count}")
+        alphas = [band for band, colour in enumerate(colours, 1) if colour == "alpha" and band not in self.bands]
+        self.alphas = alphas[:1]
+        self.nodata = dataset.nodatavals[self.bands[0] - 1]
+        self.palette = self._read_palette() if colours[self.bands[0] - 1] == "palette" else None
+        self.has_mask = file.has_mask(self.bands[0])
+        self.georeference = file.georeference(self.note)
+        corner, _ = self._decode((0, 0, 1, 1))
+        self.rows = self._keep_rows(corner)
+        self.choose_stretch(corner.dtype, stretch)
 
     def close(self) -> None:
-        with self.lock:  # after an error, a reader thread may still be at work
-            self.dataset.close()
+        self.file.close()
+        self.rows = None
 
-    def _visible_bands(self, colours: list[str]) -> list[int]:
-        if {"red", "green", "blue"} <= set(colours):
-            return [colours.index(colour) + 1 for colour in ("red", "green", "blue")]
+    def read_bands(self, window: Window) -> Bands:
+        rows = self.rows
+        return self._decode(window) if rows is None else rows.read(window)
+
+    def _visible_bands(self, descriptions: Sequence[str | None], colours: list[str]) -> list[int]:
+        """Descriptions come first: GDAL tags any three 8-bit bands as red, green and blue unless told otherwise."""
+        words = [BAND_NAME_PADDING.sub("", (description or "").lower()) for description in descriptions]
+        for names in ([INITIALS.get(word, word) for word in words], colours):
+            if set(VISIBLE) <= set(names):
+                return [names.index(colour) + 1 for colour in VISIBLE]
         if len(colours) >= 3:
-            self.notes.append("no colour tags; set the bands if these are not red, green and blue")
+            self.note("no colour tags; set the bands if these are not red, green and blue")
         return [1, 2, 3] if len(colours) >= 3 else [1]
 
     def _read_palette(self) -> np.ndarray:
-        entries = self.dataset.colormap(self.bands[0])
+        entries = self.file.dataset.colormap(self.bands[0])
         palette = np.zeros((1 << 16, 4), np.uint8)
         palette[list(entries)] = list(entries.values())
         return palette
 
-    def read_bands(self, window: Window) -> tuple[np.ndarray, np.ndarray | None]:
-        area, dataset = ((window[1], window[3]), (window[0], window[2])), self.dataset
-        with self.lock, _gdal(self.name):
-            bands = np.moveaxis(dataset.read(self.bands, window=area), 0, -1)
-            # Alpha only ever masks. GDAL tags a fourth band as alpha by default, even when it is near infrared.
-            masks = [dataset.read(self.alpha, window=area) != 0] if self.alpha else []
-            masks += [dataset.read_masks(self.bands[0], window=area) != 0] if self.has_mask else []
-        nodata = dataset.nodatavals[self.bands[0] - 1]
-        measured = [] if nodata is None else [(bands != nodata).any(2)]
+    def _keep_rows(self, corner: np.ndarray) -> DecodedRows | None:
+        """GDAL decodes a striped file in whole rows, and decodes them again once they have left its cache."""
+        dataset = self.file.dataset
+        block_height, block_width = dataset.block_shapes[0]
+        can_seek = dataset.driver == "GTiff"  # most other formats start again from the top
+        rows_in_use = min(self.height, ROWS_IN_USE) if can_seek else self.height
+        if block_width >= self.width and rows_in_use * self.width * dataset.count * corner.itemsize > CACHE_BYTES:
+            with suppress(NoRoom):
+                shape = (self.height, self.width, corner.shape[2])
+                return DecodedRows(self._decode, shape, corner.dtype, block_height, can_seek)
+        return None
+
+    def _decode(self, window: Window) -> Bands:
+        bands = self.file.read(self.bands, window)
+        # Alpha only ever masks. GDAL tags a fourth band as alpha by default, even when it is near infrared.
+        masks = [self.file.read([band], window)[..., 0] != 0 for band in self.alphas]
+        masks += [self.file.read_mask(self.bands[0], window)] if self.has_mask else []
+        measured = None if self.nodata is None else (bands != self.nodata).any(2)
         if self.palette is not None:
             colours = self.palette[bands[..., 0]]
             bands, masks = colours[..., :3], [*masks, colours[..., 3] != 0]
-        # What a mask hides turns black. Nodata keeps its value, which is often just the scene's own black or white.
-        for mask in masks:
-            bands[~mask] = 0
-        return bands, np.logical_and.reduce(masks + measured) if masks or measured else None
+        return masked(bands, masks, measured)

@@ -1,16 +1,33 @@
-"""Serves the working directory with byte ranges, and logs the bytes sent. GDAL can block an in-process server."""
+"""Serves the working directory with byte ranges, and logs the bytes sent. GDAL can block an in-process server.
+
+A query asks for faults: `fault` (a status, or `cut`) for `times` requests after the first `after`; `ranges=no`; and
+`head=no`, as for a URL that is signed for GET alone.
+"""
 
 import re
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
+
+REQUESTS = Counter()
 
 
 class Ranges(BaseHTTPRequestHandler):
     def do_GET(self):
-        path = Path(Path(self.path).name)
+        url = urlsplit(self.path)
+        path, query = Path(Path(url.path).name), dict(parse_qsl(url.query))
+        REQUESTS[self.path] += 1
+        is_failing = 0 < REQUESTS[self.path] - int(query.get("after", 0)) <= int(query.get("times", 10**9))
+        fault = query.get("fault") if is_failing else None
+        if fault not in (None, "cut"):
+            return self.send_error(int(fault))
+        if self.command == "HEAD" and "head" in query:
+            return self.send_error(403)
         if not path.is_file():
             return self.send_error(404)
-        content, asked = path.read_bytes(), re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+        content = path.read_bytes()
+        asked = "ranges" not in query and re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
         part = content[int(asked[1]) : int(asked[2]) + 1] if asked else content
         self.send_response(206 if asked else 200)
         if asked:
@@ -21,7 +38,7 @@ class Ranges(BaseHTTPRequestHandler):
         if self.command == "GET":
             with Path("sent.log").open("a") as log:
                 print(len(part), file=log)
-            self.wfile.write(part)
+            self.wfile.write(part[: len(part) // 2] if fault else part)
 
     do_HEAD = do_GET
 

@@ -1,4 +1,4 @@
-import subprocess
+import os
 import sys
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import rasterio.shutil
 from helpers import REAL_DATA, corners, needs_real_data, noise, write_raster
 from PIL import Image, ImageOps
 
-from skyground.processing import image_size, open_image, pixels
+from skyground.processing import image_size, open_image, pixels, raster_files, rasters, scratch
 
 PIXELS = noise(90, 120)
 
@@ -138,35 +138,92 @@ def test_too_many_pixels_are_refused_before_any_is_read(tmp_path):
         open_image(tmp_path / "huge.vrt")
 
 
-def test_resizing_in_strips_equals_resizing_at_once(monkeypatch):
+def test_resizing_in_pieces_equals_resizing_at_once(monkeypatch):
     monkeypatch.setattr(pixels, "PIXELS_AT_ONCE", 1500)
+    monkeypatch.setattr(pixels, "WIDEST_PIECE", 40)
     area = (10.5, 3.25, 110.0, 90.0)
     for size in ((31, 23), (250, 200)):
         expected = Image.fromarray(PIXELS).resize(size, Image.Resampling.BILINEAR, area)
         np.testing.assert_allclose(np.asarray(open_image(PIXELS).read_resized(area, size), int), expected, atol=1)
 
 
-def test_urls_are_read_by_range(tmp_path):
-    image = noise(1024, 1024)
-    rasterio.shutil.copy(
-        write_raster(tmp_path / "plain.tif", image), tmp_path / "cloud.tif", driver="COG", blocksize=128
-    )
-    Image.fromarray(PIXELS).save(tmp_path / "photo.png")
-    command = [sys.executable, Path(__file__).with_name("range_server.py")]
-    with subprocess.Popen(
-        command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
-    ) as server:
-        try:
-            address = f"http://127.0.0.1:{int(server.stdout.readline())}"
-            window = open_image(f"{address}/cloud.tif").read((500, 600, 600, 700))
-            np.testing.assert_array_equal(window, image[600:700, 500:600])
-            assert sum(map(int, (tmp_path / "sent.log").read_text().split())) < image.size / 4
-            np.testing.assert_array_equal(read(f"{address}/photo.png"), PIXELS)
-            for name in ("missing.tif", "missing.png"):
-                with pytest.raises(OSError, match=name):
-                    read(f"{address}/{name}")
-        finally:
-            server.kill()
+@pytest.mark.parametrize(
+    "descriptions",
+    [
+        ("blue", "green", "red"),
+        ("B", "G", "R"),
+        ("Band 1 (Blue)", "Band 2 (Green)", "Band 3 (Red)"),
+        ("SR_B2 blue 490 nm", "SR_B3 green 560 nm", "SR_B4 red 665 nm"),
+        ("near infrared", "red edge", "coastal_blue", "blue", "green", "red"),
+    ],
+)
+def test_bands_follow_their_descriptions_before_their_tags(descriptions, tmp_path):
+    count = len(descriptions)
+    path = write_raster(tmp_path / "a.tif", np.dstack([noise(90, 120, 1), PIXELS[..., ::-1]])[..., -count:])
+    with rasterio.open(path, "r+") as raster:
+        raster.descriptions = descriptions
+    np.testing.assert_array_equal(read(path), PIXELS)
+    assert open_image(path).notes == [f"bands {count}, {count - 1}, {count - 2} of {count}"]
+
+
+@pytest.mark.parametrize("bands", [None, [3, 2, 1], [1]])
+def test_a_channels_first_array_is_refused(bands):
+    stack = np.dstack([PIXELS, PIXELS])
+    with pytest.raises(ValueError, match=r"height × width.*\(6, 90, 120\)"):
+        open_image(np.moveaxis(stack, -1, 0), bands)
+    np.testing.assert_array_equal(read(stack, bands=[4, 5, 6]), PIXELS)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+@pytest.mark.parametrize("driver", ["GTiff", "PNG"])
+def test_a_name_that_is_not_utf8_is_read_or_named(driver, tmp_path):
+    folder = tmp_path / "plain"
+    folder.mkdir()
+    write_raster(folder / "a.img", PIXELS, driver=driver)
+    for file in list(folder.iterdir()):
+        file.rename(folder / file.name.replace("a.img", os.fsdecode(b"K\xf6ln.img")))
+    path = folder.rename(tmp_path / os.fsdecode(b"Stra\xdfe")) / os.fsdecode(b"K\xf6ln.img")
+    np.testing.assert_array_equal(read(path), PIXELS)
+    assert open_image(path).georeference and image_size(path) == (120, 90)
+    path.write_bytes(b"no image")
+    with pytest.raises(OSError, match=r"K\\udcf6ln\.img: is not a readable image"):
+        open_image(path)
+
+
+@pytest.mark.parametrize("layout", [{}, {"tiled": True, "blockxsize": 64, "blockysize": 64}])
+@pytest.mark.parametrize("compress", [None, "deflate"])
+def test_a_truncated_tiff_is_an_error_with_several_threads_too(layout, compress, tmp_path, monkeypatch):
+    monkeypatch.setitem(raster_files.GDAL_OPTIONS, "GDAL_NUM_THREADS", "4")
+    path = write_raster(tmp_path / "cut.tif", noise(300, 300), compress=compress, **layout)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(OSError, match=r"cut\.tif.*truncated"):
+        read(path)
+
+
+def test_a_mosaic_with_a_missing_part_is_an_error(tmp_path):
+    rasterio.shutil.copy(write_raster(tmp_path / "part.tif", PIXELS), tmp_path / "all.vrt", driver="VRT")
+    (tmp_path / "part.tif").unlink()
+    with pytest.raises(OSError, match=r"all\.vrt.*part\.tif"):
+        read(tmp_path / "all.vrt")
+
+
+@pytest.mark.parametrize("driver", ["GTiff", "PNG"])
+def test_a_large_striped_file_is_decoded_once_in_any_order(driver, tmp_path, monkeypatch):
+    values = PIXELS * np.uint16(8)
+    values[:20, :50] = 0
+    path = write_raster(tmp_path / "a.img", values, driver=driver, nodata=0, blockysize=4)
+    expected, windows, read_window = read(path), [], raster_files.RasterFile.read
+    for module, name in ((rasters, "CACHE_BYTES"), (scratch, "PIXELS_AT_ONCE"), (scratch, "MOST_BYTES_IN_MEMORY")):
+        monkeypatch.setattr(module, name, 1000)
+    monkeypatch.setattr(raster_files.RasterFile, "read", lambda *given: windows.append(given[2]) or read_window(*given))
+    with open_image(path, stretch="0,2040") as source:
+        source.stretch = open_image(np.dstack([values, values[..., 0]])).stretch
+        for left, top in np.random.default_rng(0).integers(0, 60, (30, 2)).tolist():
+            found = np.asarray(source.read((left, top, left + 60, top + 30)).convert("RGBA"))
+            np.testing.assert_array_equal(found, expected[top : top + 30, left : left + 60])
+    tops = [top for _, top, right, _ in windows if right > 1]
+    assert len(tops) == len(set(tops)) > 5
+    assert (tops == sorted(tops)) == (driver == "PNG")
 
 
 @needs_real_data
