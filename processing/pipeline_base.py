@@ -19,7 +19,6 @@ from .notices import (
     UntrainedLabelWarning,
     mark_rows,
     notice_from_note,
-    without_secrets,
 )
 from .pixels import PixelSource
 from .precision import fast_dtype
@@ -142,7 +141,7 @@ class ScenePipeline(Pipeline):
     def _outcome(self, job: Job, outputs: Any) -> Outcome:
         own = [*map(notice_from_note, job.source.notes), *self.result_notices(outputs)]
         for notice in own:
-            notice.image = without_secrets(job.source.name)
+            notice.image = job.source.name
         result, notices = self.postprocess(outputs), [*self.text_notices(texts_of(job)), *own]
         mark_rows(rows_in(result), notices)
         return Outcome(job.source, result, None, notices)

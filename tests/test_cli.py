@@ -121,8 +121,9 @@ def test_describe_then_eval_scores_both_families(run, tmp_path, drawn_dataset, d
 
 def test_eval_writes_metrics_and_a_dota_submission(run, tmp_path, drawn_dataset, detector_folder):
     arguments = ["--dataset", "dota", "--root", drawn_dataset, "--split", "all", "--out", tmp_path / "metrics.json"]
-    status, out, _ = run("eval", "--model", detector_folder, *arguments, "--submission", tmp_path / "task2")
+    status, out, err = run("eval", "--model", detector_folder, *arguments, "--submission", tmp_path / "task2")
     assert status == 0
+    assert "6 images, 12 boxes" in err and "airplane 3" in err
     assert json.loads(out) == json.loads((tmp_path / "metrics.json").read_text())
     assert set(json.loads(out)) >= {"mAP", "mAP50", "APs", "APm", "APl", "per_class", "mAP_voc07", "seen", "unseen"}
     files = sorted((tmp_path / "task2").iterdir())

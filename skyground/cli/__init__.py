@@ -15,6 +15,7 @@ from typing import NoReturn, ParamSpec
 import typer
 
 from skyground.cli import demo, describe, detect, evaluate, ground, hub, rewrite, serve, train
+from skyground.text import printable
 
 Parameters = ParamSpec("Parameters")
 COMMANDS: dict[str, Callable[..., None]] = {
@@ -76,7 +77,5 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 
 def _fail(message: str) -> NoReturn:
-    from skyground.console import notice
-
-    notice("error: " + " ".join(message.splitlines()))
+    print("error:", printable(" ".join(message.splitlines())), file=sys.stderr)
     sys.exit(1)

@@ -39,6 +39,7 @@ def evaluate(
     dtype: Dtype = None,
 ) -> None:
     """Score a model on a dataset."""
+    from skyground.console import notice
     from skyground.data.builder import load_labelled
     from skyground.evaluation import scoring
     from skyground.evaluation.submission import SUBMISSION, submission_files, write_dota_submission
@@ -46,13 +47,15 @@ def evaluate(
     from skyground.processing import SkygroundWarning
     from skyground.sharing import is_main_process, own_device
 
-    data = load_labelled(dataset, root, split)
+    data = load_labelled(dataset, root, split, quiet=True)
     if out is not None:
         check_output(out, data.label_files, SCORES)
     if submission is not None:
         if data.has_texts:
             raise ValueError("--submission is for detection, and this dataset has expressions")
         check_outputs(list(submission_files(data.classes, submission).values()), data.label_files, SUBMISSION)
+    for line in data.summary() if is_main_process() else ():
+        notice(line)
     finder = pipeline(None, model, device or own_device(), dtype and dtype.value)
     options = scoring.PAPER_PROTOCOL if protocol is Protocol.PAPER else {}
     if data.has_texts:

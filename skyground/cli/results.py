@@ -4,11 +4,11 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from skyground.console import printable
 from skyground.files import check_output
 from skyground.scene.findings import Findings, plan_plots
 from skyground.scene.writers import format_of, json_text
 from skyground.sharing import is_main_process
+from skyground.text import printable
 
 
 @dataclass

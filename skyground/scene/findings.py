@@ -7,13 +7,21 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from skyground.console import notice, shortened
+from skyground.console import notice
 from skyground.files import check_output, check_outputs, replacing
-from skyground.processing import Georeference, Row, SkygroundWarning, doubts_by_text, join_doubts, open_image
+from skyground.processing import (
+    Georeference,
+    Row,
+    SkygroundWarning,
+    doubts_by_text,
+    join_doubts,
+    open_image,
+    public_name,
+)
 from skyground.scene.geopackage import GEOPACKAGE, choose_layer, other_layers
-from skyground.scene.inputs import hiding_secrets, public_name
 from skyground.scene.picture_files import PLOT, check_picture_name, save_picture
 from skyground.scene.writers import Layer, NotGeoreferenced, format_of
+from skyground.text import shortened
 
 MOST_DESCRIBED = 100  # notices in a layer's description
 
@@ -93,7 +101,7 @@ class Findings:
         targets, written = plan_plots(Path(path), list(locations.values())), []
         for scene in self.scenes:
             location = locations[scene.image]
-            with hiding_secrets(location), open_image(location, **self.reading) as source:
+            with open_image(location, **self.reading) as source:
                 picture = draw_overview(source, replace(self, scenes=[scene], failures={}))
                 if scene.heat_maps:
                     picture = draw_heat_maps(picture, source, scene.heat_maps)

@@ -3,13 +3,13 @@
 import os
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from skyground.console import notice
 from skyground.data.folders import IMAGE_ENDINGS, files_in
-from skyground.processing import is_url, without_secrets
+from skyground.processing import is_url, public_name
 from skyground.scene.picture_files import is_signed
 from skyground.sharing import is_main_process
 
@@ -36,35 +36,14 @@ def list_inputs(inputs: Inputs) -> list[str]:
     return list(images.values())
 
 
-def public_name(image: str) -> str:
-    """A path as it is, and a URL without its password and query, where a signed URL has its token."""
-    return without_secrets(image.partition("?")[0]) if "://" in image else image
-
-
 def by_public_name(images: Sequence[str]) -> dict[str, str]:
-    """URLs that differ only in their queries end in `#N`, their place among the inputs."""
-    names = [public_name(image) for image in images]
+    """Each input by its name in the rows. URLs that differ only in their queries end in their place, as `#2`."""
+    names = [public_name(image) if is_url(image) else image for image in images]
     uses = Counter(names)
     return {
         name if uses[name] == 1 else f"{name}#{number}": image
         for number, (name, image) in enumerate(zip(names, images, strict=True), 1)
     }
-
-
-def public_message(message: str, image: str) -> str:
-    """GDAL also quotes a URL by its last part alone."""
-    query = image.partition("?")[2] if "://" in image else ""
-    return without_secrets(message.replace(f"?{query}", "") if query else message)
-
-
-@contextmanager
-def hiding_secrets(image: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if public_name(image) == image:
-            raise
-        raise OSError(public_message(str(error), image)) from None
 
 
 def _images_in(folder: str) -> list[str]:

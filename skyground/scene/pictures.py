@@ -8,10 +8,10 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from skyground.console import printable, shortened
 from skyground.processing import PixelSource, Row, areas, intersections
 from skyground.scene.findings import Findings
 from skyground.scene.rows import pixel_boxes
+from skyground.text import printable, shortened
 
 SMALLEST_SIDE, LARGEST_SIDE = 640, 2400
 COLOURS = ("#ffe119", "#00e5ff", "#ff4fd8", "#5cff5c", "#ff8c1a", "#ffffff", "#ff5252", "#82aaff", "#c8a2ff", "#b5f5d0")

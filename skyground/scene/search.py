@@ -6,9 +6,17 @@ from typing import Any
 
 from skyground.console import notice, progress_bar
 from skyground.hub.loading import DETECTION, GROUNDING, pipeline
-from skyground.processing import Outcome, PixelSource, StretchLimits, check_expressions, check_labels, rows_in
+from skyground.processing import (
+    Outcome,
+    PixelSource,
+    StretchLimits,
+    check_expressions,
+    check_labels,
+    rows_in,
+    without_secrets,
+)
 from skyground.scene.findings import Findings, SceneFindings
-from skyground.scene.inputs import Inputs, by_public_name, list_inputs, public_message
+from skyground.scene.inputs import Inputs, by_public_name, list_inputs
 from skyground.scene.rows import ground_fields
 from skyground.scene.writers import NotGeoreferenced
 from skyground.sharing import is_main_process, own_device, own_share, shared_map
@@ -120,7 +128,7 @@ def _search(
 
 def _failure(name: str, image: str, error: Exception) -> Exception:
     """The error as a built-in one, which can cross processes, and without a URL's secrets."""
-    message = public_message(str(error), image)
+    message = without_secrets(str(error))
     if kind := next((kind for kind in EXPECTED_ERRORS if isinstance(error, kind)), None):
         return kind(message)
     failure = ValueError(f"{name}: {type(error).__name__}: {message}")
