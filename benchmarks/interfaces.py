@@ -16,6 +16,7 @@ import skyground
 from skyground.data.builder import load_labelled
 from skyground.evaluation import scoring
 from skyground.hub.loading import DETECTION, GROUNDING
+from skyground.modeling import RSDinoConfig
 from skyground.training.batches import PromptBatches
 from skyground.training.recipe import Recipe
 
@@ -75,12 +76,12 @@ def _search_to_layer(scene: Path, labels: list[str], detector: Any) -> None:
 
 def _evaluate(root: Path, detector: Any) -> None:
     data = load_labelled("dota", root, "all")
-    scoring.score_boxes(scoring.predict_boxes(detector, data), data, detector.model.config)
+    scoring.score_boxes(scoring.predict_boxes(detector, data), scoring.references_of(data), detector.model.config)
 
 
 def _loader(root: Path, crop: int, processor: Any) -> Callable[[], Any]:
     """Four batches of eight. Nothing is cached, as in a dataset that is larger than memory."""
     settings = {"sources": {"drawn": {"dataset": "dota"}}, "augmentation": {"crop_size": crop}, "cache_megabytes": 0}
     recipe = Recipe.model_validate({"output_dir": str(root), **settings})
-    batches = PromptBatches(recipe, [load_labelled("dota", root, "all")], processor, rank=0)
+    batches = PromptBatches(recipe, [load_labelled("dota", root, "all")], processor, RSDinoConfig())
     return lambda: [batches[step] for step in range(4)]

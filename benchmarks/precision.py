@@ -43,7 +43,7 @@ def main(
                 scoring.predict_boxes(detector, boxes),
                 scoring.score_expressions(grounder, sentences),
             )
-        scores = {**scoring.score_boxes(predictions, boxes, detector.model.config), **grounded}
+        scores = {**scoring.score_boxes(predictions, scoring.references_of(boxes), detector.model.config), **grounded}
         print(dtype, *(f"{name} {scores[name]:.2f}" for name in ("mAP", "mAP50", "Pr@0.5", "meanIoU")), flush=True)
 
 

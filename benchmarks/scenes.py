@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import rasterio
@@ -19,9 +19,9 @@ from skyground.processing.tiling import plan_tiles
 import skyground
 from skyground.data.builder import load_labelled
 from skyground.data.synthetic import demo_scene
-from skyground.evaluation.outcomes import Outcomes
+from skyground.evaluation.outcomes import Outcomes, Reference
+from skyground.evaluation.scoring import as_predicted
 from skyground.processing import areas, box_dict, intersections
-from skyground.scene.writers import pixel_boxes
 
 app = typer.Typer(add_completion=False)
 
@@ -83,11 +83,7 @@ def mosaic(root: Path, every: int = 5, row_width: int = 5000) -> None:
         "skyground": detector(canvas, data.classes),
         **_with_sahi(detector, canvas, data.classes),
     }.items():
-        predicted = {
-            "boxes": pixel_boxes(found),
-            **{f"{key}s": [item[key] for item in found] for key in ("label", "score")},
-        }
-        scores = Outcomes.judge([predicted], [reference]).at(0)
+        scores = Outcomes.judge([as_predicted(found)], [cast(Reference, reference)]).at(0)
         print(f"{name}: {len(found)} boxes, precision {scores['precision']:.1f}, recall {scores['recall']:.1f}")
 
 

@@ -34,7 +34,8 @@ class SwinStages(nn.Module):
         self.network.swin.load_state_dict(pretrained.state_dict())
 
     def first_stages(self, count: int) -> list[nn.Module]:
-        return [self.network.swin.embeddings, *self.network.swin.encoder.layers[:count]] if count else []
+        """The stem, and so many stages after it."""
+        return [self.network.swin.embeddings, *self.network.swin.encoder.layers[:count]]
 
     def forward(self, pixels: Tensor, refiners: Iterable[nn.Module]) -> list[Tensor]:
         tokens, size = self.network.swin.embeddings(pixels.contiguous(memory_format=torch.channels_last))
@@ -71,8 +72,9 @@ class TimmStages(nn.Module):
         self.network.load_state_dict(self._create(name, pretrained=True).state_dict())
 
     def first_stages(self, count: int) -> list[nn.Module]:
-        ends = [0] + [index + 1 for index, name in enumerate(self.network) if name in self.network.return_layers]
-        return list(self.network.values())[: ends[count]]
+        """The stem, and so many stages after it."""
+        outputs = [index for index, name in enumerate(self.network) if name in self.network.return_layers]
+        return list(self.network.values())[: outputs[count - 1] + 1 if count else outputs[0]]
 
     def forward(self, pixels: Tensor, refiners: Iterable[nn.Module]) -> list[Tensor]:
         features, remaining, outputs = pixels.contiguous(memory_format=torch.channels_last), iter(refiners), []

@@ -34,6 +34,13 @@ def overlaps(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     return iou, iou - 1 + union / hull
 
 
+def within_tolerance(boxes: Tensor, pred_boxes: Tensor, tolerances: Tensor) -> Tensor:
+    """Boxes (centre and size) whose sides are known only up to a factor, at the size that is nearest the prediction."""
+    (centres, sizes), factors = boxes.chunk(2, -1), tolerances[..., None]
+    sizes = pred_boxes[..., 2:].clamp(sizes / factors, sizes * factors)
+    return torch.cat([centres.expand_as(sizes), sizes], -1)
+
+
 def apply_steps(corners: Tensor, steps: Tensor) -> Tensor:
     """Faster R-CNN's box code: shifts in units of the box's size, then logarithms of its growth."""
     (centres, sizes), (shifts, growths) = to_centres(corners).chunk(2, -1), steps.float().chunk(2, -1)

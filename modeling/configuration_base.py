@@ -11,6 +11,7 @@ class SkygroundConfig(PreTrainedConfig):
     backbone_config: Any = None
     timm_backbone: str | None = None
     frozen_stages: int = 0
+    frozen_stem: bool = False
     stage_attention: Literal["mslka", "cbam", "ema"] = "mslka"
     attention_stages: int = 0
     feature_strides: tuple[int, ...] = (8, 16, 32, 64)
@@ -23,6 +24,8 @@ class SkygroundConfig(PreTrainedConfig):
     threshold: float = 0.3
     nms_threshold: float = 0.7
     trained_labels: dict[str, list[str]] | None = None
+    kinds: dict[str, list[str]] | None = None
+    class_thresholds: dict[str, float] | None = None
     ground_resolutions: tuple[float, float] | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:

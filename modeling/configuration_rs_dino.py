@@ -18,18 +18,22 @@ class RSDinoConfig(SkygroundConfig):
     sep_token_id: int = 102
     separator_token_ids: tuple[int, ...] = (1012, 1029)
     max_text_len: int = 256
+    full_prompt: bool = False
 
     d_model: int = 256
     activation_function: str = "relu"
     layer_norm_eps: float = 1e-5
     positional_embedding_temperature: float = 20.0
     geometry: Literal["normalized", "pixel"] = "normalized"
+    projection_norm: Literal["group", "batch"] = "group"
+    neck_levels: int = 0
 
     encoder_layers: int = 6
     encoder_ffn_dim: int = 2048
     encoder_attention_heads: int = 8
     encoder_n_points: int = 4
 
+    dense_proposals: bool = False
     num_queries: int = 900
     num_training_queries: int | None = None
     num_learned_queries: int | None = None
@@ -44,6 +48,8 @@ class RSDinoConfig(SkygroundConfig):
 
     denoising_pairs: int = 64
     extra_matches: int = 0
+    extra_match_iou: float = 0.5
+    score_margin: float = 0.0
     crowd_size: int | None = None
     class_cost: float = 2.0
     bbox_loss_coefficient: float = 5.0

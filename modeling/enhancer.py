@@ -92,7 +92,8 @@ class EnhancerLayer(GradientCheckpointingLayer):
         self.text_attention_norm = nn.LayerNorm(width, eps)
         self.text_ffn = FeedForward(width, hidden // 2, activation)
         self.text_ffn_norm = nn.LayerNorm(width, eps)
-        self.image_attention = DeformableAttention(width, heads, len(config.feature_strides), config.encoder_n_points)
+        levels = len(config.feature_strides) - config.neck_levels
+        self.image_attention = DeformableAttention(width, heads, levels, config.encoder_n_points)
         self.image_attention_norm = nn.LayerNorm(width, eps)
         self.image_ffn = FeedForward(width, hidden, activation)
         self.image_ffn_norm = nn.LayerNorm(width, eps)
@@ -120,7 +121,7 @@ class EnhancerLayer(GradientCheckpointingLayer):
 class Enhancer(nn.Module):
     def __init__(self, config: RSDinoConfig) -> None:
         super().__init__()
-        self.level_embedding = Learned(len(config.feature_strides), config.d_model, std=1.0)
+        self.level_embedding = Learned(len(config.feature_strides) - config.neck_levels, config.d_model, std=1.0)
         self.layers = nn.ModuleList(EnhancerLayer(config, depth) for depth in range(config.encoder_layers))
 
     def forward(

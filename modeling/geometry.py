@@ -59,7 +59,7 @@ class NormalizedGeometry:
     """Grounding DINO's: anchors, positions and box steps are all fractions of the input, whatever its size."""
 
     def __init__(self, config: RSDinoConfig, image: ImageFeatures) -> None:
-        self.config, self.shapes = config, image.shapes
+        self.config, self.shapes, self.size = config, image.shapes, image.size
         self.grid = token_grid(image.shapes, image.tokens.device)
 
     def token_positions(self) -> Tensor | float:

@@ -1,6 +1,7 @@
 """RS-DINO's visual branch (section 3.2.2): pixels to one sequence of tokens from several scales."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -15,6 +16,14 @@ class ImageFeatures(NamedTuple):
     shapes: tuple[tuple[int, int], ...]  # each level's height and width, in cells
     size: tuple[int, int]  # the input's height and width, in pixels
 
+    def from_level(self, first: int) -> "ImageFeatures":
+        start = sum(height * width for height, width in self.shapes[:first])
+        return ImageFeatures(self.tokens[:, start:], self.shapes[first:], self.size)
+
+    def level(self, index: int) -> Tensor:
+        tokens, (height, width) = self.from_level(index).tokens, self.shapes[index]
+        return tokens[:, : height * width].unflatten(1, (height, width)).permute(0, 3, 1, 2)  # B, D, H, W
+
 
 class ImageEncoder(StagedEncoder):
     def __init__(self, config: RSDinoConfig) -> None:
@@ -23,9 +32,9 @@ class ImageEncoder(StagedEncoder):
         convolutions = [nn.Conv2d(count, width, 1) for count in channels]
         for extra in range(len(config.feature_strides) - len(channels)):
             convolutions.append(nn.Conv2d(width if extra else channels[-1], width, 3, stride=2, padding=1))
-        self.projections = nn.ModuleList(
-            nn.Sequential(convolution, nn.GroupNorm(math.gcd(32, width), width)) for convolution in convolutions
-        )
+        # A group norm makes every cell depend on all of its tile; a batch norm does not.
+        norm = nn.BatchNorm2d if config.projection_norm == "batch" else partial(nn.GroupNorm, math.gcd(32, width))
+        self.projections = nn.ModuleList(nn.Sequential(convolution, norm(width)) for convolution in convolutions)
 
     def forward(self, pixels: Tensor) -> ImageFeatures:
         stages = self.backbone(pixels, self.refiners)

@@ -1,6 +1,7 @@
 """Which prediction answers for which labelled box."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,16 +14,23 @@ from .configuration_rs_dino import RSDinoConfig
 from .heads import Prediction
 from .targets import Targets
 
-EXTRA_MATCH_IOU = 0.5
+NEIGHBOUR_IOU = 0.3
 BOXES_AT_ONCE = 128  # bounds the temporaries in crowded images
 
 
+class Assignment(NamedTuple):
+    """Indices of targets, or -1."""
+
+    matches: Tensor  # B, Q: the box that a prediction answers for
+    neighbours: Tensor  # B, Q: the box that it lies on
+
+
 @torch.no_grad()
-def match(predictions: Sequence[Prediction], targets: Targets, config: RSDinoConfig) -> list[Tensor]:
-    """For each layer, (B, Q) indices of targets, or -1. All layers of an image share one copy to the host."""
+def match(predictions: Sequence[Prediction], targets: Targets, config: RSDinoConfig) -> list[Assignment]:
+    """One assignment for each layer. All layers of an image share one copy to the host."""
     sizes = [prediction.boxes.shape[1] for prediction in predictions]
     logits, boxes = (torch.cat(field, 1) for field in zip(*predictions, strict=True))
-    matches = np.full(boxes.shape[:2], -1)
+    matches, neighbours = np.full((2, *boxes.shape[:2]), -1)
     for row, count in enumerate(targets.counts):
         if not count:
             continue
@@ -34,17 +42,20 @@ def match(predictions: Sequence[Prediction], targets: Targets, config: RSDinoCon
                 strict=True,
             )
         ]
-        costs, close = (torch.cat(field).cpu().numpy() for field in zip(*chunks, strict=True))
+        costs, iou = (torch.cat(field).cpu().numpy() for field in zip(*chunks, strict=True))
+        neighbours[row] = np.where(iou.max(0) >= NEIGHBOUR_IOU, iou.argmax(0), -1)
+        close = iou >= config.extra_match_iou
         for end, size in zip(np.cumsum(sizes), sizes, strict=True):
             layer = slice(end - size, end)
             matches[row, layer] = _assign(costs[:, layer], close[:, layer], config.extra_matches)
-    return list(torch.from_numpy(matches).to(boxes.device).split(sizes, 1))
+    both = torch.from_numpy(np.stack([matches, neighbours])).to(boxes.device)
+    return [Assignment(*layer) for layer in both.split(sizes, 2)]
 
 
 def _compare(
     logits: Tensor, boxes: Tensor, gt_labels: Tensor, gt_boxes: Tensor, config: RSDinoConfig
 ) -> tuple[Tensor, Tensor]:
-    """Costs (targets, queries), and which pairs overlap enough for an extra match."""
+    """Costs and IoUs, each (targets, queries)."""
     scores = logits.sigmoid()
     focal = 0.25 * (1 - scores) ** 2 * functional.softplus(-logits) - 0.75 * scores**2 * functional.softplus(logits)
     iou, giou = overlaps(to_corners(gt_boxes)[:, None], to_corners(boxes)[None])
@@ -54,7 +65,7 @@ def _compare(
         - config.giou_loss_coefficient * giou
     )
     # A diverged model should surface as a non-finite loss, not as an error inside the solver.
-    return costs.nan_to_num(1e6, 1e6, -1e6), iou >= EXTRA_MATCH_IOU
+    return costs.nan_to_num(1e6, 1e6, -1e6), iou
 
 
 def _assign(costs: np.ndarray, close: np.ndarray, extra_matches: int) -> np.ndarray:

@@ -39,7 +39,8 @@ class SkygroundModel(PreTrainedModel):
         initialize(module)
 
     def frozen_modules(self) -> list[nn.Module]:
-        return self.image_encoder.backbone.first_stages(self.config.frozen_stages)
+        count = self.config.frozen_stages
+        return self.image_encoder.backbone.first_stages(count) if count or self.config.frozen_stem else []
 
     def train(self, mode: bool = True) -> Self:
         """Frozen parts get no gradient, and keep their statistics and dropout as in evaluation."""

@@ -173,7 +173,7 @@ class FRForVisualGrounding(FRModel):
 def _pixel_targets(labels: Labels | None, class_count: int, extent: Tensor) -> Targets | None:
     if labels is None:
         return None
-    targets = pad_targets(labels, torch.full((1,), class_count, device=extent.device))
+    targets = pad_targets(labels, torch.full((1,), class_count, device=extent.device), class_count)
     return targets._replace(boxes=to_corners(targets.boxes) * extent)
 
 

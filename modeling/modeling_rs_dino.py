@@ -18,6 +18,7 @@ from .image_encoder import ImageEncoder, ImageFeatures
 from .layers import gather_rows
 from .losses import detection_losses
 from .modeling_base import SkygroundModel
+from .neck import TopDownNeck
 from .query_selection import QuerySelection
 from .replay import replayed
 from .targets import Labels, pad_targets
@@ -46,6 +47,7 @@ class RSDinoForObjectDetection(SkygroundModel):
         self.image_encoder = ImageEncoder(config)
         self.text_encoder = TextEncoder(config)
         self.enhancer = Enhancer(config)
+        self.neck = TopDownNeck(config)
         self.query_selection = QuerySelection(config)
         self.decoder = Decoder(config)
         self.post_init()
@@ -92,9 +94,11 @@ class RSDinoForObjectDetection(SkygroundModel):
     def detect(self, image: ImageFeatures, text: TextFeatures, *, labels: Labels | None = None) -> RSDinoOutput:
         """Find one prompt in each encoded image: its own, or the same in all."""
         text = text.expand(len(image.tokens))
-        targets = None if labels is None else pad_targets(labels, text.label_weights.any(-1).sum(1))
-        geometry = make_geometry(self.config, image, self.training)
-        image, text = self.enhancer(image, text, geometry)
+        is_label = text.label_weights.any(-1)
+        targets = None if labels is None else pad_targets(labels, is_label.sum(1), is_label.shape[1])
+        geometry, coarse = make_geometry(self.config, image, self.training), image.from_level(self.config.neck_levels)
+        coarse, text = self.enhancer(coarse, text, make_geometry(self.config, coarse, training=False))
+        image = self.neck(image, coarse)
         (content, boxes, ranks), proposals = self.query_selection(image.tokens, text, geometry, labels is not None)
 
         denoising, mask, slots = None, None, 0
@@ -104,7 +108,7 @@ class RSDinoForObjectDetection(SkygroundModel):
             mask, slots = denoising.mask, denoising.boxes.shape[1]
         layers, token_logits = self.decoder(content, boxes, image, text, geometry, mask, slots, labels is not None)
 
-        losses = None if targets is None else detection_losses(proposals, layers, denoising, targets, self.config)
+        losses = targets and detection_losses(proposals, layers, denoising, targets, geometry, self.config)
         best_first = ranks.argsort(1) + slots
         return RSDinoOutput(
             loss=losses and sum(losses.values()),

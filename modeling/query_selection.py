@@ -7,10 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from .configuration_rs_dino import RSDinoConfig
+from .dense_proposals import is_duplicate
 from .geometry import NormalizedGeometry
 from .heads import BoxHead, ClassHead, Prediction
 from .layers import Learned, Linear, gather_rows
 from .text_encoder import TextFeatures
+
+DUPLICATE_PENALTY = 100.0  # in logits: duplicates come last
 
 
 class Queries(NamedTuple):
@@ -59,9 +62,17 @@ class QuerySelection(nn.Module):
         def propose(features: Tensor, anchors: Tensor, usable: Tensor) -> Tensor:
             return torch.where(usable, geometry.move(anchors, self.box_head(features)), 1.0)
 
+        proposals = None
+        if with_proposals or self.config.dense_proposals:
+            proposals = Prediction(self.class_head(features, text), propose(features, anchors, usable))
         with torch.no_grad():
+            if proposals is not None and self.config.dense_proposals:
+                scores = proposals.logits.amax(-1)
+                scores = scores - DUPLICATE_PENALTY * is_duplicate(scores, proposals.boxes, geometry.shapes)
+            else:
+                scores = self.class_head.token_logits(features, text).amax(-1)
             count = (self.training and self.config.num_training_queries) or self.config.num_queries
-            best = self.class_head.token_logits(features, text).amax(-1).topk(min(count, tokens.shape[1])).indices
+            best = scores.topk(min(count, tokens.shape[1])).indices
             ranks = grid_order(geometry.grid.cells[best])
             chosen = best.gather(1, ranks)
             boxes = propose(gather_rows(features, chosen), gather_rows(anchors, chosen), usable[chosen])
@@ -69,7 +80,4 @@ class QuerySelection(nn.Module):
             content = nn.functional.embedding(ranks % len(self.content.weight), self.content.weight)
         else:
             content = gather_rows(features, chosen)
-        proposals = None
-        if with_proposals:
-            proposals = Prediction(self.class_head(features, text), propose(features, anchors, usable))
         return Queries(content, boxes, ranks), proposals

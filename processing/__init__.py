@@ -2,6 +2,7 @@
 
 from .detections import areas, intersections, iou
 from .georeference import WGS84, Georeference
+from .labelling import rescale
 from .locations import is_url, public_name
 from .notices import (
     IgnoredWordWarning,
@@ -19,15 +20,19 @@ from .opening import image_size, open_image
 from .pipeline_base import Outcome, box_dict, rows_in
 from .pipeline_detection import DetectionPipeline, FixedClassPipeline
 from .pipeline_grounding import GroundingPipeline, named_class
-from .pixels import PixelSource
-from .precision import fast_dtype
+from .pixels import ArraySource, PixelSource
+from .precision import fast_dtype, has_native_bfloat16
+from .processing_base import SkygroundProcessor
 from .processing_fr import FRGroundingProcessor
 from .processing_rs_dino import RSDinoProcessor
 from .prompts import check_expressions, check_labels, spoken
 from .stretch import StretchLimits
+from .vocabulary import ANY_OBJECT, Vocabulary
 
 __all__ = [
+    "ANY_OBJECT",
     "WGS84",
+    "ArraySource",
     "DetectionPipeline",
     "FRGroundingProcessor",
     "FixedClassPipeline",
@@ -41,15 +46,18 @@ __all__ = [
     "RSDinoProcessor",
     "ReadingWarning",
     "Row",
+    "SkygroundProcessor",
     "SkygroundWarning",
     "StretchLimits",
     "UntrainedLabelWarning",
+    "Vocabulary",
     "areas",
     "box_dict",
     "check_expressions",
     "check_labels",
     "doubts_by_text",
     "fast_dtype",
+    "has_native_bfloat16",
     "image_size",
     "intersections",
     "iou",
@@ -58,6 +66,7 @@ __all__ = [
     "named_class",
     "open_image",
     "public_name",
+    "rescale",
     "rows_in",
     "spoken",
     "without_secrets",

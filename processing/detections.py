@@ -1,10 +1,12 @@
 """Scored boxes as arrays, and their overlaps. A box is (xmin, ymin, xmax, ymax) in pixels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+
+UNNAMED = -1  # the label of a box around any object. It is no rival of a named box on the same object
 
 
 @dataclass(frozen=True)
@@ -12,12 +14,17 @@ class Detections:
     boxes: np.ndarray  # N, 4
     scores: np.ndarray  # N
     labels: np.ndarray  # N: places in a list of labels
+    kinds: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # N: narrower labels; else the same
+
+    def __post_init__(self) -> None:
+        if not len(self.kinds):
+            object.__setattr__(self, "kinds", self.labels)
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
-        return type(self)(self.boxes[rows], self.scores[rows], self.labels[rows])
+        return type(self)(self.boxes[rows], self.scores[rows], self.labels[rows], self.kinds[rows])
 
     def moved(self, scale: float | np.ndarray = 1.0, shift: Sequence[float] = (0, 0)) -> Self:
         return replace(self, boxes=self.boxes * np.resize(scale, 4) + np.tile(shift, 2))
@@ -31,6 +38,7 @@ class Detections:
             np.concatenate([np.zeros((0, 4)), *(part.boxes for part in parts)]),
             np.concatenate([np.zeros(0), *(part.scores for part in parts)]),
             np.concatenate([np.zeros(0, np.int64), *(part.labels for part in parts)]),
+            np.concatenate([np.zeros(0, np.int64), *(part.kinds for part in parts)]),
         )
 
 

@@ -1,6 +1,5 @@
 """What the detection and grounding pipelines share."""
 
-import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -23,18 +22,11 @@ from .notices import (
 from .pixels import PixelSource
 from .precision import fast_dtype
 from .prompts import spoken, unreadable_words
+from .vocabulary import Vocabulary
 
 READING_OPTIONS = ("bands", "stretch", "timeout")
 BATCHES_IN_A_GROUP = 4  # of images, so that reading, the model and post-processing overlap
 MOST_NAMED = 8  # labels in one notice
-
-
-def is_trained(label: str, config: Any) -> bool:
-    """A checkpoint that does not list its classes, such as Grounding DINO, is taken to know them all."""
-    if not config.trained_labels:
-        return True
-    wording = re.sub(r"^(an?|the|all) ", "", spoken(label))
-    return any(wording in wordings for wordings in config.trained_labels.values())
 
 
 def box_dict(box: Sequence[float]) -> dict[str, float]:
@@ -153,7 +145,7 @@ class ScenePipeline(Pipeline):
     def text_notices(self, texts: Sequence[str]) -> list[SkygroundWarning]:
         """What is doubtful about these labels or sentences in any image."""
         notices: list[SkygroundWarning] = []
-        if untrained := [text for text in texts if not self.knows(text)]:
+        if untrained := self.untrained(texts):
             more = f" and {len(untrained) - MOST_NAMED:,} more" if len(untrained) > MOST_NAMED else ""
             named, known = ", ".join(map(repr, untrained[:MOST_NAMED])), ", ".join(self.model.config.trained_labels)
             message = f"{self.untrained_words} {named}{more}, so do not trust the result. This model knows: {known}."
@@ -167,8 +159,14 @@ class ScenePipeline(Pipeline):
                 notices.append(IgnoredWordWarning(message, [text]))
         return notices
 
-    def knows(self, text: str) -> bool:
-        return is_trained(text, self.model.config)
+    def untrained(self, texts: Sequence[str]) -> list[str]:
+        """A checkpoint that does not list its classes, such as Grounding DINO, is taken to know them all."""
+        vocabulary = self.vocabulary
+        return [text for text in texts if vocabulary.classes and vocabulary.class_of(text) is None]
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary.of(self.model.config)
 
     def preprocess(self, inputs: dict[str, Any]) -> tuple[Any, Any]:
         return inputs["image"], self.check_text(inputs[self.text_argument])

@@ -6,23 +6,18 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torchvision.ops import batched_nms, nms
 
 from .detections import Detections
 from .grouping import Job
+from .labelling import PromptLabelling, VocabularyLabelling
 from .overlap import fetch_later
 from .pipeline_base import ScenePipeline, box_dict
-from .processing_base import best_labels, pixel_corners
 from .prompts import check_labels, encode_prompts, split_into_prompts, spoken
 from .scaling import InputSize, choose_scale
 from .scanning import Scanner, Tile, TileResult
-from .seams import SAME_OBJECT_IOU
+from .tile_reader import Answer, TileReader
 
-MERGE_FLOOR = 0.1  # weaker pieces than the threshold still help to complete an object that a seam cuts
-BUSY_SCORE = 0.7  # of the model's threshold
-FULL_SHARE = 0.8  # of its queries
-
-Predictor = Callable[[Tensor], Iterator[tuple[Tensor, Tensor]]]  # pixels to (label logits, boxes) for each prompt
+Predictor = Callable[[Tensor], Iterator[Answer]]  # from pixels to an answer for each prompt
 
 
 class DetectionPipeline(ScenePipeline):
@@ -54,15 +49,20 @@ class DetectionPipeline(ScenePipeline):
         threshold = config.threshold if threshold is None else threshold
         if not 0 <= threshold <= 1:
             raise ValueError(f"the threshold must be from 0 to 1, not {threshold}")
+        if top_k is not None and top_k < 1:
+            raise ValueError(f"top_k must be at least 1, not {top_k}")
+        if nms_threshold is not None and not 0 <= nms_threshold <= 1:
+            raise ValueError(f"nms_threshold must be from 0 to 1, not {nms_threshold}")
 
         def report(done: int, known: int) -> None:
             self.model.expect_passes((known - done + known * jobs[-1].following // len(jobs)) // batch_size)
             if on_progress:
                 on_progress(done, known)
 
-        sources, (labels, predict) = [job.source for job in jobs], self._predictor(jobs[0].text)
-        floor = min(threshold, BUSY_SCORE * config.threshold, MERGE_FLOOR)
-        detect = partial(self._detect_tiles, predict, floor, nms_threshold or config.nms_threshold)
+        sources, labelling = [job.source for job in jobs], self._labelling(jobs[0].text)
+        overlap = config.nms_threshold if nms_threshold is None else nms_threshold
+        reader = TileReader(labelling, threshold, overlap, config, getattr(config, self.capacity_setting))
+        detect = partial(self._detect_tiles, self._predictor(labelling.prompt), reader)
         scanner = Scanner(detect, config.tile_size, config.tile_overlap, batch_size, report)
         if whole_size is not None:
             by_source = scanner.glance(sources, whole_size)
@@ -70,56 +70,50 @@ class DetectionPipeline(ScenePipeline):
             resolutions, input_size = config.ground_resolutions, InputSize.of(self.processor.image_processor)
             scales = [choose_scale(source, resolutions, input_size) if scale is None else scale for source in sources]
             by_source = scanner.scan(sources, scales, input_size)
-        return [(found[found.scores >= threshold][:top_k], labels) for found in by_source]
+        return [(reader.answer(found)[:top_k], labelling.labels) for found in by_source]
 
     def postprocess(self, outputs: tuple[Detections, list[str]]) -> list[dict[str, Any]]:
         found, labels = outputs
         rows = zip(found.scores.tolist(), found.labels.tolist(), found.boxes.tolist(), strict=True)
         return [{"score": score, "label": labels[label], "box": box_dict(box)} for score, label, box in rows]
 
-    def _predictor(self, labels: list[str]) -> tuple[list[str], Predictor]:
-        """The labels in the order that the predictor numbers them, and the predictor. The text is encoded once."""
+    def _labelling(self, labels: list[str]) -> PromptLabelling:
+        vocabulary = self.vocabulary
+        if getattr(self.model.config, "full_prompt", False) and vocabulary.classes:
+            return VocabularyLabelling(labels, vocabulary)
+        return PromptLabelling(sorted(labels), vocabulary)
+
+    def _predictor(self, labels: list[str]) -> Predictor:
+        """The text is encoded once."""
         model, tokenizer = self.model, self.processor.tokenizer
         prompts = split_into_prompts(tokenizer, labels, model.config.max_text_len)
         encoded = (self.ensure_tensor_on_device(**encode_prompts(tokenizer, [prompt])) for prompt in prompts)
         texts = [model.text_encoder(**ids) for ids in encoded]
+        places = {label: place for place, label in enumerate(labels)}
+        columns = [torch.tensor([places[label] for label in prompt]) for prompt in prompts]
 
-        def predict(pixels: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        def predict(pixels: Tensor) -> Iterator[Answer]:
             image = model.encode_images(pixels)
-            for text in texts:
+            for text, own_columns in zip(texts, columns, strict=True):
                 output = model.detect(image, text)
-                yield output.label_logits, output.pred_boxes
+                yield Answer(output.label_logits, output.pred_boxes, own_columns)
 
-        return [label for prompt in prompts for label in prompt], predict
+        return predict
 
-    def _detect_tiles(
-        self, predict: Predictor, floor: float, nms_threshold: float, tiles: list[Tile]
-    ) -> Iterator[TileResult]:
+    def _detect_tiles(self, predict: Predictor, reader: TileReader, tiles: list[Tile]) -> Iterator[TileResult]:
         """Starts the model. Nothing waits for it until the results are iterated."""
-        size, answers, offset = tiles[0].padded_size, [], 0
-        for label_logits, pred_boxes in predict(self.pixel_values([tile.pixels for tile in tiles], size)):
-            scores, places = best_labels(label_logits)
-            answers.append((pred_boxes, scores, places + offset))
-            offset += label_logits.shape[-1]
-        fetch = fetch_later(*(torch.cat(field, 1) for field in zip(*answers, strict=True)))
+        size = tiles[0].padded_size
+        answers = list(predict(self.pixel_values([tile.pixels for tile in tiles], size)))
+        fetches = [fetch_later(answer.label_logits, answer.pred_boxes) for answer in answers]
 
         def results() -> Iterator[TileResult]:
-            pred_boxes, scores, places = fetch()
-            self.check_scores(scores)
-            boxes = pixel_corners(pred_boxes, size)
-            for row, kept in enumerate((scores >= floor) & (scores > 0)):
-                yield self._distinct(boxes[row, kept], scores[row, kept], places[row, kept], nms_threshold)
+            fetched = [Answer._make([*fetch(), answer.columns]) for fetch, answer in zip(fetches, answers, strict=True)]
+            for answer in fetched:
+                self.check_scores(answer.label_logits)
+            for row in range(len(tiles)):
+                yield reader.read(fetched, row, size)
 
         return results()
-
-    def _distinct(self, boxes: Tensor, scores: Tensor, labels: Tensor, nms_threshold: float) -> TileResult:
-        config = self.model.config
-        rows = batched_nms(boxes, scores, labels, nms_threshold)
-        rows = rows[nms(boxes[rows], scores[rows], SAME_OBJECT_IOU)]
-        found = Detections(boxes[rows].double().numpy(), scores[rows].double().numpy(), labels[rows].numpy())
-        # Crowding also lowers the scores, so a query counts as busy well below the threshold.
-        busy = int((scores >= BUSY_SCORE * config.threshold).sum())
-        return TileResult(found, busy >= FULL_SHARE * getattr(config, self.capacity_setting))
 
 
 class FixedClassPipeline(DetectionPipeline):
@@ -127,15 +121,14 @@ class FixedClassPipeline(DetectionPipeline):
 
     capacity_setting = "num_proposals"
 
-    def _predictor(self, labels: list[str]) -> tuple[list[str], Predictor]:
+    def _predictor(self, labels: list[str]) -> Predictor:
         classes = self.model.config.classes
         if unknown := [label for label in labels if spoken(label) not in classes]:
             raise ValueError(f"this detector has no class {unknown[0]!r}; its classes are {', '.join(classes)}")
-        labels = sorted(labels)
-        columns = [classes.index(spoken(label)) for label in labels]
+        own_columns = [classes.index(spoken(label)) for label in labels]
 
-        def predict(pixels: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        def predict(pixels: Tensor) -> Iterator[Answer]:
             output = self.model(pixels)
-            yield output.label_logits[..., columns], output.pred_boxes
+            yield Answer(output.label_logits[..., own_columns], output.pred_boxes, torch.arange(len(labels)))
 
-        return labels, predict
+        return predict

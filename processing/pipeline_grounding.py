@@ -80,9 +80,9 @@ class GroundingPipeline(ScenePipeline):
         expressions = check_expressions(text)
         return text if isinstance(text, str) else expressions
 
-    def knows(self, text: str) -> bool:
+    def untrained(self, texts: Sequence[str]) -> list[str]:
         classes = self.model.config.trained_labels
-        return not classes or named_class(text, classes) is not None
+        return [text for text in texts if classes and named_class(text, classes) is None]
 
     def text_notices(self, texts: Sequence[str]) -> list[SkygroundWarning]:
         notices = super().text_notices(texts)

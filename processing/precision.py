@@ -6,6 +6,13 @@ import torch
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 
+def has_native_bfloat16(device_type: str) -> bool:
+    """Where bfloat16 is emulated, it is many times slower than float32."""
+    if device_type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device_type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
 def fast_dtype(device: torch.device, config: dict[str, Any]) -> torch.dtype | None:
     """None keeps the stored precision. float16 is as fast as bfloat16, and rounds eight times less."""
     if device.type != "cuda":
@@ -13,4 +20,4 @@ def fast_dtype(device: torch.device, config: dict[str, Any]) -> torch.dtype | No
     if (config.get("text_config") or {}).get("model_type", "bert") in MODEL_FOR_MASKED_LM_MAPPING_NAMES:
         return torch.float16
     # A large language model's inner values can pass float16's limit.
-    return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else None
+    return torch.bfloat16 if has_native_bfloat16("cuda") else None

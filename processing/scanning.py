@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -194,4 +194,4 @@ def _on_data(found: Detections, pixels: np.ndarray) -> Detections:
         for row in np.flatnonzero(kept):
             left, top, right, bottom = boxes[row]
             kept[row] = valid[int(top) : math.ceil(bottom), int(left) : math.ceil(right)].mean() >= MIN_VALID_SHARE
-    return Detections(boxes, found.scores, found.labels)[kept]
+    return replace(found, boxes=boxes)[kept]

@@ -4,11 +4,12 @@ Boxes of one tile are never merged with each other, so neighbours as close as mo
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from .detections import Detections, intersections, iou, overlapping_pairs, share_inside
+from .detections import UNNAMED, Detections, intersections, iou, overlapping_pairs, share_inside
 from .pixels import Window
 
 CUT_DISTANCE = 4
@@ -48,7 +49,7 @@ def merge_scales(fine: Merged, coarse: Merged) -> Merged:
     """Add large objects from a reduced view, in the same pixels. Of two boxes on one object the better stays."""
     found, is_cut = Detections.join([fine.found, coarse.found]), np.concatenate([fine.is_cut, coarse.is_cut])
     first, second = overlapping_pairs(found.boxes)
-    across = (first < len(fine.found)) & (second >= len(fine.found))
+    across = (first < len(fine.found)) & (second >= len(fine.found)) & _can_compete(found, first, second)
     first, second = first[across], second[across]
     overlap, same_label = iou(found.boxes[first], found.boxes[second]), found.labels[first] == found.labels[second]
     dropped, paired = np.zeros((2, len(found)), bool)
@@ -62,6 +63,10 @@ def merge_scales(fine: Merged, coarse: Merged) -> Merged:
     is_piece = is_cut[first] & ~paired[first] & same_label & (found.scores[second] >= WEAK_SHARE * found.scores[first])
     dropped[first[is_piece & (share_inside(found.boxes[first], found.boxes[second]) >= LINK_INSIDE)]] = True
     return Merged(found[~dropped], is_cut[~dropped])
+
+
+def _can_compete(found: Detections, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return (found.labels[first] == UNNAMED) == (found.labels[second] == UNNAMED)
 
 
 def _links(
@@ -116,7 +121,7 @@ def _summarise(found: Detections, is_cut: np.ndarray, groups: np.ndarray) -> tup
     pieces = np.where(is_strong[:, None], found.boxes, found.boxes[leaders][groups])[order]
     unions = np.hstack([np.minimum.reduceat(pieces[:, :2], starts), np.maximum.reduceat(pieces[:, 2:], starts)])
     boxes = np.where(totals > 0, means, unions)
-    return Merged(Detections(boxes, found.scores[leaders], found.labels[leaders]), totals[:, 0] == 0), leaders
+    return Merged(replace(found[leaders], boxes=boxes), totals[:, 0] == 0), leaders
 
 
 def _redundant(merged: Merged, is_linked: np.ndarray, owners: np.ndarray) -> np.ndarray:
@@ -130,6 +135,7 @@ def _redundant(merged: Merged, is_linked: np.ndarray, owners: np.ndarray) -> np.
         piece, whole = one[is_piece], other[is_piece]
         dropped[piece[share_inside(found.boxes[piece], found.boxes[whole] + PADDING) >= LINK_INSIDE]] = True
         is_rival = ~same_label & (owners[one] != owners[other]) & (found.scores[one] < found.scores[other])
+        is_rival &= _can_compete(found, one, other)
         weaker, stronger = one[is_rival], other[is_rival]
         dropped[weaker[iou(found.boxes[weaker], found.boxes[stronger]) >= SAME_OBJECT_IOU]] = True
     return dropped

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from pycocotools.coco import COCO
@@ -6,6 +8,8 @@ from pycocotools.cocoeval import COCOeval
 from skyground.evaluation.detection_metric import DetectionMetric
 from skyground.evaluation.grounding_metric import GroundingMetric
 from skyground.evaluation.outcomes import Outcomes
+from skyground.evaluation.scoring import score_boxes
+from skyground.evaluation.thresholds import class_threshold, common_threshold
 
 
 def random_image(rng, count):
@@ -89,9 +93,34 @@ def test_voc07_by_hand():
 def test_the_threshold_keeps_empty_images_clean():
     predictions = [row_of(0, 20, 40, scores=[0.9, 0.4, 0.4]), row_of(0, scores=[0.6])]
     references = [row_of(0, 20, 40, difficult=[False] * 3), row_of(difficult=[])]
-    assert 0.6 < Outcomes.judge(predictions, references).best_threshold() <= 0.9
-    assert Outcomes.judge(predictions[:1], references[:1]).best_threshold() <= 0.4
+    assert 0.6 < common_threshold([Outcomes.judge(predictions, references)]) <= 0.9
+    assert common_threshold([Outcomes.judge(predictions[:1], references[:1])]) <= 0.4
     assert Outcomes.judge(predictions, references).at(0.5)["false_boxes_per_image"] == 0.5
+
+
+def test_a_class_threshold_makes_the_count_unbiased():
+    rng = np.random.default_rng(0)
+
+    def draw(true_count, false_count):
+        scores = [*rng.beta(4, 3, true_count), *rng.beta(2, 6, false_count)]
+        predicted = row_of(*range(0, 20 * len(scores), 20), scores=scores)
+        return Outcomes.judge([predicted], [row_of(*range(0, 20 * true_count, 20), difficult=[False] * true_count)])
+
+    threshold = class_threshold([draw(900, 2000)])
+    assert abs(draw(900, 2000).at(threshold)["count_error"]) < 6
+    assert class_threshold([draw(90, 200), draw(0, 2000)]) > threshold + 0.05
+    assert class_threshold([draw(3, 10)]) is None
+
+
+def test_points_are_judged_by_distance_and_counts_are_reported():
+    # At 0.5 m a pixel, 6 m are 12 px. The second box turns to the next point, and the third is 13 px from any.
+    reference = row_of(0, 10, 100, 200, difficult=[False] * 4, points=[True] * 4, gsd=0.5)
+    predicted = row_of(1, 2, 113, scores=[0.9, 0.8, 0.7])
+    predicted["boxes"][0] = [-24, -25, 36, 35]
+    scores = score_boxes([predicted], [reference], SimpleNamespace(threshold=0.5, trained_labels=None))
+    assert scores["per_class_counts"]["a"]["F1"] == pytest.approx(400 / 7)
+    assert (scores["found"], scores["labelled"], scores["count_error"]) == (3, 4, -25)
+    assert scores["mAP50"] == pytest.approx(100 * 51 / 101)
 
 
 def test_grounding_scores_by_hand():

@@ -105,8 +105,8 @@ def test_matching_finds_each_of_two_thousand_boxes():
     torch.manual_seed(0)
     labels, order = random_labels(2000, 5), torch.randperm(2000)
     logits = 10.0 * functional.one_hot(labels["class_labels"][order]) - 5
-    targets = pad_targets([labels], torch.tensor([5]))
-    [matches] = matching.match(
+    targets = pad_targets([labels], torch.tensor([5]), 5)
+    [(matches, _)] = matching.match(
         [Prediction(logits[None], labels["boxes"][order][None])], targets, skyground.RSDinoConfig()
     )
     assert matches[0].tolist() == order.tolist()
@@ -124,7 +124,7 @@ def test_denoising_queries_leak_nothing_to_the_others():
 def test_denoising_recovers_only_real_boxes():
     model, processor = tiny_rs_dino()
     text = model.text_encoder(**processor(text=[["ship"]] * 3))
-    targets = pad_targets([random_labels(count, 1) for count in (0, 2, 9)], torch.ones(3))
+    targets = pad_targets([random_labels(count, 1) for count in (0, 2, 9)], torch.ones(3), 1)
     matches = denoising.make_denoising(targets, text, 4, 20).matches
     assert (matches[0] == -1).all() and (matches[:, 4:] == -1).all()
     assert sorted(matches[1, :4].tolist()) == [0, 0, 1, 1]

@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from test_conversion import save_grounding_dino
 import skyground
 from skyground.data.builder import load_labelled
 from skyground.data.expressions import describe, write_expressions
+from skyground.evaluation import scoring
 from skyground.modeling import compiling
 from skyground.training import crops, loop
 from skyground.training.batches import PromptBatches
@@ -168,7 +170,8 @@ def test_a_run_killed_while_saving_resumes_bit_for_bit(config, tmp_path, run):
     assert run("train", config, *changes, f"output_dir={tmp_path / 'straight'}")[0] == 0
     resumed, straight = (load_file(tmp_path / name / "state.safetensors") for name in ("run", "straight"))
     torch.testing.assert_close(resumed, straight, atol=0, rtol=0)
-    assert sorted(path.name for path in (tmp_path / "run").iterdir()) == ["curves.png", "model", "state.safetensors"]
+    left = {path.name for path in (tmp_path / "run").iterdir()} - {".lock"}
+    assert left == {"curves.png", "first-batch.png", "model", "state.safetensors"}
 
 
 def test_two_processes_train_and_give_the_figures_and_layers_of_one(
@@ -214,6 +217,79 @@ def test_a_time_budget_ends_the_run_and_another_recipe_cannot_take_its_folder(co
     assert status == 1 and "seed=0, not 1" in err
 
 
+def test_a_second_run_in_one_folder_is_refused_until_the_first_ends(config):
+    first = Trainer(load_recipe(config, ["optimization.steps=1", "validation=null"]))
+    with pytest.raises(OSError, match="another run is training here"):
+        Trainer(first.recipe)
+    first.run()
+    assert Trainer(first.recipe).progress.step == 1
+
+
+@pytest.mark.parametrize("is_version_1", [False, True])
+def test_a_finished_run_refuses_other_labels(config, tmp_path, drawn_dataset, is_version_1):
+    root = shutil.copytree(drawn_dataset, tmp_path / "data")
+    trainer = Trainer(load_recipe(config, [f"sources.drawn.root={root}", "optimization.steps=1", "validation=null"]))
+    if is_version_1:
+        trainer.progress.labels_digest = None
+    trainer.run()
+    labels = root / "labelTxt/0.txt"
+    labels.write_text(labels.read_text().replace("storage-tank", "ship" if is_version_1 else "airplane"))
+    with pytest.raises(ValueError, match="other images or labels"):
+        Trainer(trainer.recipe)
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("classes=[airplane, storage tnak]", "did you mean 'storage tank'"),
+        ("classes=[giraffe]", "none of its boxes"),
+        ("rename={airplaen: jet}", "`rename` names 'airplaen'"),
+        ("labelled_from={boat: 9}", "`labelled_from` names 'boat'"),
+    ],
+)
+def test_a_misspelt_class_is_refused(config, override, message):
+    with pytest.raises(ValueError, match=message):
+        Trainer(load_recipe(config, [f"sources.drawn.{override}"]))
+
+
+def test_a_fine_tune_inherits_licence_and_resolutions_and_refits_its_thresholds(
+    config, tmp_path, drawn_dataset, monkeypatch
+):
+    model, processor = tiny_rs_dino(ground_resolutions=(1.0, 2.0), threshold=0.55)
+    skyground.pipeline(model=model, processor=processor).save_pretrained(tmp_path / "start")
+    (tmp_path / "start/README.md").write_text("---\nlicense: cc-by-nc-4.0\n---\n")
+    root = shutil.copytree(drawn_dataset, tmp_path / "data")
+    for path in (root / "labelTxt").iterdir():
+        path.write_text("gsd:0.25\n" + path.read_text())
+
+    def predict(_, data):
+        """Every object at 0.3, and as many false boxes at 0.2."""
+        return [
+            {"boxes": row["boxes"] + [[0, 0, 1, 1]] * 2, "labels": row["labels"] * 2, "scores": [0.3, 0.3, 0.2, 0.2]}
+            for row in data.rows
+        ]
+
+    monkeypatch.setattr(scoring, "predict_boxes", predict)
+    changes = [f"start.checkpoint={tmp_path / 'start'}", f"sources.drawn.root={root}", "validation=null"]
+    folder = Trainer(load_recipe(config, [*changes, "optimization.steps=1"])).run()
+    stored = json.loads((folder / "config.json").read_text())
+    assert "license: cc-by-nc-4.0" in (folder / "README.md").read_text()
+    assert stored["ground_resolutions"] == [0.25, 2.0]
+    assert 0.2 < stored["threshold"] <= 0.3 and 0.2 < stored["class_thresholds"]["storage tank"] <= 0.3
+
+
+def test_each_source_may_have_its_own_validation_split(config, tmp_path, drawn_dataset):
+    (tmp_path / "some.txt").write_text("1\n3\n")
+    changes = [f"sources.drawn.validation_split={tmp_path / 'some.txt'}", "optimization.steps=1"]
+    scores = json.loads((Trainer(load_recipe(config, changes)).run() / "metrics.json").read_text())
+    assert {name: own["images"] for name, own in scores["sources"].items()} == {"validation": 6, "drawn": 2}
+    assert scores["mAP"] == pytest.approx(np.mean([own["mAP"] for own in scores["sources"].values()]))
+
+
+def test_a_licence_is_spelt_as_the_hub_spells_it(config):
+    assert load_recipe(config, ["license=CC BY 4.0"]).license == "cc-by-4.0"
+
+
 def test_pretrained_parts_hold_their_pretrained_values(config, tmp_path):
     names = {"timm": "timm/resnet18.a1_in1k", "swin": "microsoft/swin-tiny-patch4-window7-224"}
     text_encoder, pixels = "sentence-transformers/all-MiniLM-L6-v2", torch.randn(1, 3, 224, 224)
@@ -236,12 +312,14 @@ def test_batches_follow_from_seed_step_and_rank_and_their_boxes_from_the_pixels(
     plain = [
         "augmentation.colour=0",
         "augmentation.blur=0",
+        "augmentation.rotation=0.5",
         "augmentation.rewording=0",
         "augmentation.scales=[0.8, 1, 1.2]",
     ]
-    recipe, (_, processor) = load_recipe(config, plain), tiny_rs_dino()
+    recipe, (model, processor) = load_recipe(config, plain), tiny_rs_dino()
     first, again, other = (
-        PromptBatches(recipe, [load_labelled("dota", drawn_dataset, "all")], processor, rank) for rank in (0, 0, 1)
+        PromptBatches(recipe, [load_labelled("dota", drawn_dataset, "all")], processor, model.config, rank)
+        for rank in (0, 0, 1)
     )
     checked = 0
     for batch in (first[step] for step in range(25)):
@@ -291,6 +369,9 @@ def test_one_cycle_agrees_with_torchs():
         ("model.decoder_ffn=mlp", "decoder_ffn"),
         ("optimization.steps=-1", r"optimization\.steps"),
         ("seed", "key=value"),
+        ("license=CC BY NC 4", "did you mean 'cc-by-nc-4.0'"),
+        ("sources.drawn.augmentation.crop_size=96", "same for all sources"),
+        ("sources.drawn.augmentation.scale=2", "did you mean 'scales'"),
         ("model={d_model: 8, d_model: 9}", "appears twice"),
     ],
 )

@@ -65,7 +65,9 @@ def evaluate(
         predictions = scoring.predict_boxes(finder, data, **options)
         if submission is not None and is_main_process():
             write_dota_submission(predictions, data, submission)
-        scores = scoring.score_boxes(predictions, data, finder.model.config, voc07=dataset == "dota")
+        scores = scoring.score_boxes(
+            predictions, scoring.references_of(data), finder.model.config, voc07=dataset == "dota"
+        )
     if is_main_process():
         print(text := json.dumps(scores, indent=2))
         if out is not None:

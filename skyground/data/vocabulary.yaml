@@ -26,6 +26,15 @@ synonyms:
   harbor: harbour, port, dock, pier, marina, wharf, jetty, boat dock
   bridge: river bridge, road bridge, bridge over water, viaduct, highway bridge
   vehicle: car, automobile, motor vehicle, parked car, road vehicle, passenger car, auto
+  car: automobile, parked car, passenger car, auto, motor car
+  bus: coach, motor coach, omnibus, autobus
+  truck: lorry, heavy truck, goods vehicle, freight truck, semi truck
+  building: house, roof, rooftop, structure, dwelling, building footprint, building roof
+  tree: tree crown, treetop, tree top, single tree, tree canopy
+  palm tree: palm, oil palm, palm crown, oil palm tree
+  swimming pool: pool, swimmingpool, outdoor pool, garden pool, backyard pool
+  wind turbine: windmill, turbine, wind generator, windturbine, wind power turbine
+  object: thing, item, anything, everything
 
 # Asked for in training with nothing to find, so that an unknown label finds nothing rather than something wrong.
 other_things: >-

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,9 @@ from skyground.console import progress_bar
 from skyground.data.builder import LabelledSet
 from skyground.evaluation.detection_metric import DetectionMetric
 from skyground.evaluation.grounding_metric import GroundingMetric
-from skyground.evaluation.outcomes import Outcomes
+from skyground.evaluation.outcomes import Outcomes, Predicted, Reference
 from skyground.hub.loading import GROUNDING
-from skyground.processing import LowScoreWarning, open_image
+from skyground.processing import LowScoreWarning, Vocabulary, open_image
 from skyground.scene.writers import pixel_boxes
 from skyground.sharing import is_main_process, shared_map
 
@@ -28,32 +29,48 @@ def _for_each_image(data: LabelledSet, predict: Callable[[list[dict[str, Any]]],
         return shared_map(lambda share: bar.track(predict(list(share)), len(share), description="scoring"), rows)
 
 
-def predict_boxes(detector: Any, data: LabelledSet, **options: Any) -> list[dict[str, Any]]:
+def predict_boxes(detector: Any, data: LabelledSet, **options: Any) -> list[Predicted]:
     """For each image its boxes, labels and scores, down to very low scores, with all classes asked at once."""
     if detector.task == GROUNDING:
         raise ValueError("a grounding model is scored on expressions; make some with `skyground describe`")
 
-    def predict(rows: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    def predict(rows: list[dict[str, Any]]) -> Iterator[Predicted]:
         images = [row["image"] for row in rows]
         for outcome in detector.outcomes(images, data.classes, threshold=LOWEST_SCORE, **options):
-            found = outcome.unwrap()
-            yield {
-                "boxes": pixel_boxes(found).tolist(),
-                **{f"{key}s": [item[key] for item in found] for key in ("label", "score")},
-            }
+            yield as_predicted(outcome.unwrap())
 
     return _for_each_image(data, predict)
 
 
-def references_of(data: LabelledSet) -> list[dict[str, Any]]:
-    return data.rows.select_columns(["boxes", "labels", "difficult"]).to_list()
+def as_predicted(found: list[dict[str, Any]]) -> Predicted:
+    labels, scores = [row["label"] for row in found], [row["score"] for row in found]
+    return {"boxes": pixel_boxes(found).tolist(), "labels": labels, "scores": scores}
+
+
+def references_of(data: LabelledSet) -> list[Reference]:
+    return data.rows.select_columns(["boxes", "labels", "difficult", "points", "gsd"]).to_list()
 
 
 def score_boxes(
-    predictions: list[dict[str, Any]], data: LabelledSet, config: Any, voc07: bool = False
+    predictions: list[Predicted], references: list[Reference], config: Any, voc07: bool = False
 ) -> dict[str, Any]:
-    references = references_of(data)
-    scores = DetectionMetric(keep_in_memory=True).compute(predictions=predictions, references=references)
+    """A class that is labelled by points has no IoU, so its average precision is by distance, in both columns."""
+    outcomes = Outcomes.judge(predictions, references)
+    pointed = {label for image in references for label in compress(image["labels"], image.get("points", ()))}
+    boxed = [
+        {
+            "boxes": image["boxes"],
+            "labels": image["labels"],
+            "difficult": [
+                hard or label in pointed for hard, label in zip(image["difficult"], image["labels"], strict=True)
+            ],
+        }
+        for image in references
+    ]
+    scores = DetectionMetric(keep_in_memory=True).compute(predictions=predictions, references=boxed)
+    for name, key in (("mAP", "per_class"), ("mAP50", "per_class50")) if pointed else ():
+        scores[key] |= {label: outcomes.of_class(label).average_precision() for label in pointed}
+        scores[name] = float(np.mean([ap for ap in scores[key].values() if ap is not None]))
     for group in ("seen", "unseen") if config.trained_labels else ():
         for name, key in (("mAP", "per_class"), ("mAP50", "per_class50")):
             values = [
@@ -66,7 +83,14 @@ def score_boxes(
             "mAP_voc07": float(np.mean(list(per_class.values()))) if per_class else None,
             "per_class_voc07": per_class,
         }
-    return {**scores, **Outcomes.judge(predictions, references).at(config.threshold), "images": len(references)}
+    labels = sorted({*outcomes.wanted, *outcomes.labels[outcomes.scores >= config.threshold]})
+    return {
+        **scores,
+        "threshold": config.threshold,
+        **outcomes.at(config.threshold),
+        "per_class_counts": {label: outcomes.of_class(label).at(config.threshold) for label in labels},
+        "images": len(references),
+    }
 
 
 def score_expressions(finder: Any, data: LabelledSet, **options: Any) -> dict[str, Any]:
@@ -97,4 +121,4 @@ def score_expressions(finder: Any, data: LabelledSet, **options: Any) -> dict[st
 def _familiarity(label: str, config: Any) -> str:
     if not label or not config.trained_labels:
         return ""
-    return "seen" if any(label in wordings for wordings in config.trained_labels.values()) else "unseen"
+    return "seen" if Vocabulary.of(config).class_of(label) else "unseen"

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from skyground.data.builder import LabelledSet
 from skyground.data.layouts import DOTA_CLASSES
 from skyground.data.vocabulary import natural_name
+from skyground.evaluation.outcomes import Predicted
 from skyground.files import OutputKind, write_text
 
 LINE = re.compile(r".+ [01]\.\d{4}( -?\d+\.\d){4}\n")
@@ -29,7 +29,7 @@ def submission_files(classes: Sequence[str], folder: Path) -> dict[str, Path]:
     return {label: folder / f"Task2_{name}.txt" for label, name in names.items()}
 
 
-def write_dota_submission(predictions: list[dict[str, Any]], data: LabelledSet, folder: Path) -> None:
+def write_dota_submission(predictions: list[Predicted], data: LabelledSet, folder: Path) -> None:
     lines: dict[str, list[str]] = {label: [] for label in data.classes}
     for image, found in zip(data.rows["image"], predictions, strict=True):
         for label, score, box in zip(found["labels"], found["scores"], found["boxes"], strict=True):

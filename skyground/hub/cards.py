@@ -5,13 +5,34 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from huggingface_hub import EvalResult, ModelCard, ModelCardData
+from huggingface_hub import EvalResult, ModelCard, ModelCardData, metadata_load
+from transformers.utils import cached_file
+
+from skyground.hub.loading import BUNDLED, locate_model
 
 
 class Validation(NamedTuple):
     dataset: str
     split: str
     metrics: dict[str, Any]
+
+
+def find_card(name: str) -> Path | None:
+    """The card of a bundled name, a folder or a Hub id."""
+    if name in BUNDLED.values():
+        return Path(str(files("skyground.model_cards") / f"{name}.md"))
+    path = cached_file(
+        locate_model(name),
+        "README.md",
+        _raise_exceptions_for_missing_entries=False,
+        _raise_exceptions_for_connection_errors=False,
+    )
+    return Path(path) if path else None
+
+
+def licence_of(name: str) -> str | None:
+    card = find_card(name)
+    return (metadata_load(card) or {}).get("license") if card else None
 
 
 def write_card(

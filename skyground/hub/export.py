@@ -3,7 +3,6 @@
 import json
 import shutil
 import tempfile
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +10,8 @@ from huggingface_hub import HfApi
 from safetensors.torch import save_file
 
 from skyground.files import NEW_FOLDER, check_output, replacing
-from skyground.hub.cards import write_card
-from skyground.hub.loading import BUNDLED, load_model, locate_model
+from skyground.hub.cards import find_card, write_card
+from skyground.hub.loading import load_model
 from skyground.hub.onnx import export_onnx
 from skyground.modeling import TEXT_ENCODER_PREFIX
 
@@ -36,9 +35,7 @@ def export(name: str, folder: Path, external_text_encoder: str | None = None, on
         if external_text_encoder:
             _compact(model, scratch, external_text_encoder)
             return
-        cards = files("skyground.model_cards")
-        card = Path(str(cards / f"{name}.md")) if name in BUNDLED.values() else Path(locate_model(name)) / "README.md"
-        if card.is_file() and "skyground" in card.read_text(encoding="utf-8"):
+        if (card := find_card(name)) and "skyground" in card.read_text(encoding="utf-8"):
             shutil.copyfile(card, scratch / "README.md")
         else:
             write_card(scratch, model, origin=name)

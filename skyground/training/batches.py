@@ -1,6 +1,7 @@
 """Training batches, each a function of (seed, step, rank): any run can resume without replaying its data."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,56 +13,74 @@ from skyground.data.builder import LabelledSet
 from skyground.data.expressions import choose_facts, put_in_words
 from skyground.data.facts import Fact
 from skyground.data.vocabulary import TEMPLATES, other_things, plural, wordings
+from skyground.modeling import SkygroundConfig
+from skyground.processing import ANY_OBJECT, Vocabulary
 from skyground.training.crops import Crop, Cropper, SceneCache
+from skyground.training.mosaic import draw_crop
+from skyground.training.partial_labels import PartialLabels
 from skyground.training.recipe import Recipe
+from skyground.training.shapes import paste_shapes
 
-MAX_PROMPT_CLASSES = 24
+MAX_PROMPT_CLASSES = 32
+FULL_PROMPT_SHARE = 0.75  # the rest keeps the model usable with any prompt
 MOST_TRIES = 10
 
 
-def all_classes(sets: Sequence[LabelledSet]) -> list[str]:
-    return list(dict.fromkeys(name for data in sets for name in data.classes))
+def all_classes(sets: Sequence[LabelledSet], recipe: Recipe) -> list[str]:
+    names = [name for data in sets for name in data.classes]
+    return list(dict.fromkeys([*names, ANY_OBJECT] if recipe.any_object else names))
 
 
-def class_wordings(classes: Sequence[str]) -> dict[str, list[str]]:
-    """Each class's wordings, without any that could mean another of these classes."""
+def class_wordings(classes: Sequence[str], kinds: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """Each class's wordings, without any that could mean another class. A kind keeps those that its class shares."""
     options = {name: wordings(name) for name in classes}
-    return {
-        name: [
-            wording
-            for wording in own
-            if wording in (name, plural(name))
-            or not any(wording in options[other] for other in classes if other != name)
-        ]
-        for name, own in options.items()
-    }
+    vocabulary = Vocabulary(options, kinds)
+
+    def is_clear(wording: str, name: str) -> bool:
+        rivals = (other for other in classes if wording in options[other] and not vocabulary.is_a(name, other))
+        return wording in (name, plural(name)) or not any(rivals)
+
+    return {name: [wording for wording in own if is_clear(wording, name)] for name, own in options.items()}
 
 
 class Batches(torch.utils.data.Dataset[dict[str, Any]]):
     """Indexed by step. A batch holds the model's arguments, with 8-bit `pixels` in place of `pixel_values`."""
 
     def __init__(
-        self, recipe: Recipe, sets: Sequence[LabelledSet], processor: Any, rank: int, workers: int = 0
+        self,
+        recipe: Recipe,
+        sets: Sequence[LabelledSet],
+        processor: Any,
+        config: SkygroundConfig,
+        rank: int = 0,
+        workers: int = 0,
     ) -> None:
         self.recipe, self.processor, self.rank = recipe, processor, rank
         cache = SceneCache(recipe.cache_megabytes // max(workers, 1))
         sources = list(recipe.sources.values())
         self.croppers = [
-            Cropper(data, recipe.augmentation, cache, source.tile_size)
-            for data, source in zip(sets, sources, strict=True)
+            Cropper(data, source, recipe.augmentation, cache) for data, source in zip(sets, sources, strict=True)
         ]
         self.sample_counts = np.array([cropper.totals[-1] for cropper in self.croppers])
         weights = np.array([source.weight for source in sources]) * (self.sample_counts if recipe.weigh_by_size else 1)
         self.shares = weights / weights.sum()
-        self.wordings = class_wordings(all_classes(sets))
+        self.has_full_prompt = getattr(config, "full_prompt", False)
+        # A checkpoint that is always asked for all its classes must go on meeting them all.
+        inherited = list(config.trained_labels or {}) if self.has_full_prompt else []
+        classes = list(dict.fromkeys([*inherited, *all_classes(sets, recipe)]))
+        self.wordings = class_wordings(classes, config.kinds or {})
+        self.vocabulary = Vocabulary(self.wordings, config.kinds or {})
         self.taken = {wording for name in self.wordings for wording in wordings(name)}
         # "building" is no absent label for a model that learns "damaged building".
         heads = {name.split()[-1] for name in self.wordings}
         self.other_things = [thing for thing in other_things() if thing not in self.taken | heads]
 
     def __getitem__(self, step: int) -> dict[str, Any]:
-        crops, fields = self.draw(np.random.default_rng([self.recipe.seed, step, self.rank]))
+        crops, fields = self.draw_step(step)
         return {**fields, "pixels": torch.from_numpy(np.stack([np.asarray(crop.image) for crop in crops]))}
+
+    def draw_step(self, step: int) -> tuple[list[Crop], dict[str, Any]]:
+        return self.draw(np.random.default_rng([self.recipe.seed, step, self.rank]))
 
     def draw(self, rng: np.random.Generator) -> tuple[list[Crop], dict[str, Any]]:
         raise NotImplementedError
@@ -71,10 +90,13 @@ class Batches(torch.utils.data.Dataset[dict[str, Any]]):
             self.croppers[i] for i in rng.choice(len(self.croppers), self.recipe.optimization.batch_size, p=self.shares)
         ]
 
+    def crop_from(self, cropper: Cropper, rng: np.random.Generator) -> Crop:
+        return draw_crop(lambda: cropper, self.recipe.augmentation, rng)
+
 
 class FixedClassBatches(Batches):
     def draw(self, rng: np.random.Generator) -> tuple[list[Crop], dict[str, Any]]:
-        crops = [cropper.draw(rng) for cropper in self.choose_croppers(rng)]
+        crops = [self.crop_from(cropper, rng) for cropper in self.choose_croppers(rng)]
         return crops, {"labels": [_targets(crop, list(self.wordings)) for crop in crops]}
 
 
@@ -94,7 +116,7 @@ class ExpressionBatches(Batches):
         """Expressions are made after the augmentation, so none of it can make them false."""
         settings = self.recipe.augmentation
         for _ in range(MOST_TRIES):
-            crop = cropper.draw(rng)
+            crop = self.crop_from(cropper, rng)
             if facts := choose_facts(crop.labels, crop.boxes / settings.crop_size, settings.expressions, rng):
                 break
         missing = [name for name in cropper.classes if name not in crop.labels]
@@ -119,27 +141,52 @@ class PromptBatches(Batches):
     def draw(self, rng: np.random.Generator) -> tuple[list[Crop], dict[str, Any]]:
         # The batch shares its wordings, so the text encoder sees each phrase once.
         spoken = {name: self._reword(name, options, rng) for name, options in self.wordings.items()}
-        most_absent = self.recipe.augmentation.absent_labels
-        absent = list(dict.fromkeys(self._absent_label(rng) for _ in range(2 * most_absent)))
+        absent = list(dict.fromkeys(self._absent_label(rng) for _ in range(2 * self.recipe.augmentation.absent_labels)))
+        partial_labels = PartialLabels(self.vocabulary, self.recipe.exclusive_classes)
         crops, prompts, labels = [], [], []
         for cropper in self.choose_croppers(rng):
             if cropper.has_texts:
                 crop, [(text, rows)] = written_expressions(cropper, 1, rng)
                 prompt, targets = [text], {"class_labels": torch.tensor([0]), "boxes": _fractions(crop, rows)}
             else:
-                crop = cropper.draw(rng)
-                asked = _ask_classes(cropper.classes, crop.labels, rng)
-                absent_count = int(rng.integers(most_absent + 1)) * (rng.random() < 0.6)
-                if absent and rng.random() < 0.03:
-                    asked, absent_count = [], max(absent_count, 1)
-                prompt = [spoken[name] for name in asked] + [
-                    absent[i] for i in rng.permutation(len(absent))[:absent_count]
-                ]
-                targets = _targets(crop, asked)
+                crop = self._mixed_crop(rng)
+                asked, prompt = self._ask(crop.labels, spoken, absent, rng)
+                targets = partial_labels.targets(crop, asked)
             crops.append(crop)
             prompts.append(prompt)
             labels.append(targets)
         return crops, {**self.processor(text=prompts), "labels": labels}
+
+    def _mixed_crop(self, rng: np.random.Generator) -> Crop:
+        """Each patch has its own source, so that no class is learnt from one sensor's surroundings."""
+        shares = self.shares * [not cropper.has_texts for cropper in self.croppers]
+        shares /= shares.sum()
+        crop = draw_crop(lambda: self.croppers[rng.choice(len(shares), p=shares)], self.recipe.augmentation, rng)
+        if self.recipe.any_object and rng.random() < self.recipe.augmentation.shapes:
+            paste_shapes(crop, rng)
+        return crop
+
+    def _ask(
+        self, present: Sequence[str], spoken: dict[str, str], absent: Sequence[str], rng: np.random.Generator
+    ) -> tuple[list[str], list[str]]:
+        """Classes, and the prompt that starts with them: all, some or a few, as users ask.
+
+        Neither the source nor the picture affects the choice, unless there are too many classes to ask for at once.
+        """
+        classes = list(self.wordings)
+        if self.has_full_prompt and len(classes) <= MAX_PROMPT_CLASSES and rng.random() < FULL_PROMPT_SHARE:
+            return classes, classes
+        if len(classes) > MAX_PROMPT_CLASSES:
+            places = np.argsort(rng.random(len(classes)) - np.isin(classes, present))[:MAX_PROMPT_CLASSES]
+            classes = [classes[place] for place in places]
+        share = rng.choice([1.0, 0.6, 0.25], p=[0.55, 0.25, 0.2])
+        asked = [classes[place] for place in rng.permutation(len(classes))[: math.ceil(share * len(classes))]]
+        absent_count = int(rng.integers(self.recipe.augmentation.absent_labels + 1)) * (rng.random() < 0.6)
+        if absent and rng.random() < 0.03:
+            asked, absent_count = [], max(absent_count, 1)
+        return asked, [spoken[name] for name in asked] + [
+            absent[i] for i in rng.permutation(len(absent))[:absent_count]
+        ]
 
     def _reword(self, name: str, options: Sequence[str], rng: np.random.Generator) -> str:
         if rng.random() >= self.recipe.augmentation.rewording:
@@ -151,15 +198,6 @@ class PromptBatches(Batches):
         pool = self.other_things if rng.random() < 0.6 else self.other_words
         name = pool[rng.integers(len(pool))]
         return self._reword(name, [name, plural(name)], rng)
-
-
-def _ask_classes(classes: Sequence[str], present: Sequence[str], rng: np.random.Generator) -> list[str]:
-    """All of a source's classes, some, or one, as users ask. Classes that are in the picture are rarely left out."""
-    share = rng.choice([1.0, 0.5, 0.0], p=[0.55, 0.25, 0.2])
-    chances = np.array([max(share, 0.8) if name in present else share for name in classes])
-    order = np.argsort(rng.random(len(classes)) - chances)
-    count = np.clip((rng.random(len(classes)) < chances).sum(), 1, MAX_PROMPT_CLASSES)
-    return [classes[index] for index in order[:count].tolist()]
 
 
 def written_expressions(

@@ -4,30 +4,31 @@ import math
 import os
 import time
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, InitProcessGroupKwargs
 from accelerate.tracking import get_available_trackers
 from accelerate.utils import send_to_device
 
 from skyground.console import console, notice, progress_bar
-from skyground.data.builder import LabelledSet
 from skyground.data.expressions import describe
-from skyground.files import check_output, remove_leftovers
 from skyground.hub.export import push
+from skyground.memory import keep_freed_memory
 from skyground.modeling import compiled_layers, is_worth_compiling
-from skyground.sharing import is_shared
+from skyground.processing import has_native_bfloat16
+from skyground.sharing import LONGEST_WAIT, is_main_process, is_shared
 from skyground.training.batches import BATCHES, all_classes
 from skyground.training.optimization import WeightAverage, follow_schedule, make_optimizer
-from skyground.training.publishing import draw_curves, headline, publish, validate
+from skyground.training.publishing import draw_batch, draw_curves, publish
 from skyground.training.recipe import Recipe
 from skyground.training.sources import load_source
-from skyground.training.starting import start_model
-from skyground.training.state import load_state, open_run, save_state
+from skyground.training.starting import start_model, widen_resolutions
+from skyground.training.state import check_labels_unchanged, load_state, lock_run, open_run, save_state
+from skyground.training.validation import LoadedSource, fit_on_training_images, headline, validate
 
 MOST_WORKERS = 12
 TIMED_STEPS = 20  # after which a run knows how long it will take
@@ -40,22 +41,40 @@ class Trainer:
         self.recipe, self.settings = recipe, recipe.optimization
         self.folder = Path(recipe.output_dir).expanduser()
         self.state_file = self.folder / "state.safetensors"
+        self.lock = lock_run(self.folder) if is_main_process() else None
+        with self._unlocking(only_on_error=True):
+            self._prepare()
+
+    @contextmanager
+    def _unlocking(self, only_on_error: bool = False) -> Iterator[None]:
+        is_done = False
+        try:
+            yield
+            is_done = True
+        finally:
+            if self.lock and not (is_done and only_on_error):
+                self.lock.release()
+
+    def _prepare(self) -> None:
+        recipe = self.recipe
         self.progress = open_run(self.state_file, recipe)
         self.accelerator = accelerator = _make_accelerator(recipe)
         with accelerator.local_main_process_first():  # the others then find everything cached
-            sets, self.validation = self._load_data()
+            self.sources, self.validation = self._load_data()
+            sets = [data for _, data in self.sources]
+            check_labels_unchanged(self.progress, sets, self.folder)
             torch.manual_seed(recipe.seed)
-            self.model, self.processor = start_model(recipe, all_classes(sets))
-        if accelerator.is_main_process:
-            check_output(self.state_file)
-            remove_leftovers(self.folder)
-        on_cpu = accelerator.device.type == "cpu"
+            self.model, self.processor = start_model(recipe, all_classes(sets, recipe))
+        if on_cpu := accelerator.device.type == "cpu":
+            keep_freed_memory()
         spare_cores = min((os.cpu_count() or 1) // accelerator.num_processes - 1, MOST_WORKERS)
         self.workers = recipe.workers if recipe.workers is not None else 0 if on_cpu else max(spare_cores, 0)
         self.batches = BATCHES[recipe.architecture](
-            recipe, sets, self.processor, accelerator.process_index, self.workers
+            recipe, sets, self.processor, self.model.config, accelerator.process_index, self.workers
         )
         self.model.config.trained_labels = {**(self.model.config.trained_labels or {}), **self.batches.wordings}
+        if "ground_resolutions" not in recipe.model:
+            self.model.config.ground_resolutions = widen_resolutions(self.model.config.ground_resolutions, sets)
         self.steps = self._count_steps()
 
         if self.settings.gradient_checkpointing:
@@ -72,8 +91,14 @@ class Trainer:
 
     def run(self) -> Path:
         """Train to the end of the steps or the minutes, whichever comes first. Returns the model's folder."""
+        with self._unlocking():
+            return self._train()
+
+    def _train(self) -> Path:
         recipe, progress, is_main = self.recipe, self.progress, self.accelerator.is_main_process
         self.accelerator.init_trackers("skyground")
+        if is_main and not progress.step:
+            draw_batch(self.batches.draw_step(0)[0], self.folder / "first-batch.png")
         batches, recent, clock, is_compiled = self._load_batches(), [], [progress.seconds], False
         with progress_bar(is_main) as bar:
             task = bar.add_task("training", total=self.steps, completed=progress.step)
@@ -99,15 +124,23 @@ class Trainer:
             notice(f"uploaded to {push(str(self.folder / 'model'), recipe.push_to)}")
         return self.folder / "model"
 
-    def _load_data(self) -> tuple[list[LabelledSet], LabelledSet | None]:
+    def _load_data(self) -> tuple[list[LoadedSource], dict[str, LoadedSource]]:
         recipe = self.recipe
-        sets = [load_source(source, recipe) for source in recipe.sources.values()]
-        if recipe.architecture == "fr-detector" and any(data.has_texts for data in sets):
+        sources = [LoadedSource(source, load_source(source, recipe)) for source in recipe.sources.values()]
+        if recipe.architecture == "fr-detector" and any(data.has_texts for _, data in sources):
             raise ValueError("the detector needs datasets with every object labelled, not expressions")
-        validation = load_source(recipe.validation, recipe) if recipe.validation else None
-        if validation and recipe.architecture == "fr-grounding" and not validation.has_texts:
-            validation = describe(validation, recipe.augmentation.expressions, recipe.seed)
-        return sets, validation
+        validation = {}
+        for name, source in recipe.validation_sources().items():
+            data = load_source(source, recipe, is_validation=True)
+            if recipe.architecture == "fr-grounding" and not data.has_texts:
+                data = describe(data, recipe.augmentation.expressions, recipe.seed)
+            validation[name] = LoadedSource(source, data)
+        for role, named in (("training", dict(zip(recipe.sources, sources, strict=True))), ("validation", validation)):
+            for name, (_, data) in named.items():
+                first, *others = data.summary()
+                for line in (f"{role} on {name}: {first}", *(f"  {line}" for line in others)):
+                    self._say(line)
+        return sources, validation
 
     def _count_steps(self) -> int:
         if self.settings.epochs is None:
@@ -191,7 +224,9 @@ class Trainer:
                 torch.distributed.broadcast(tensor, 0)
         with self.average.applied():
             scores, is_best = None, True
-            if self.validation is not None:
+            if not self.validation and self.recipe.architecture != "fr-grounding":
+                fit_on_training_images(self.model, self.processor, self.sources, self.recipe)
+            if self.validation:
                 scores = validate(self.model, self.processor, self.validation, self.recipe)
                 name, score = headline(scores)
                 self._log({name: score})
@@ -199,14 +234,14 @@ class Trainer:
                 self.progress.best_score = score if is_best else self.progress.best_score
             if self.accelerator.is_main_process and (is_best or not (self.folder / "model").exists()):
                 publish(self.model, self.processor, self.recipe, scores, self.folder / "model")
-        if self.validation is not None:
+        if self.validation:
             self._save()
 
 
 def _make_accelerator(recipe: Recipe) -> Accelerator:
     precision: str | None = recipe.optimization.mixed_precision
     if precision == "auto":
-        has_bf16 = torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
+        has_bf16 = has_native_bfloat16("cuda" if torch.cuda.is_available() else "cpu")
         precision = "bf16" if has_bf16 and os.environ.get("ACCELERATE_MIXED_PRECISION", "no") == "no" else None
     if missing := set(recipe.trackers) - {str(tracker) for tracker in get_available_trackers()}:
         raise ValueError(f"the tracker {min(missing)!r} is not installed, or is not one of Accelerate's")
@@ -215,4 +250,5 @@ def _make_accelerator(recipe: Recipe) -> Accelerator:
         cpu=is_shared() and not torch.cuda.is_available(),
         log_with=recipe.trackers or None,
         project_dir=recipe.output_dir,
+        kwargs_handlers=[InitProcessGroupKwargs(timeout=LONGEST_WAIT)],  # one process may prepare data for hours
     )

@@ -1,50 +1,54 @@
-"""What a run leaves for people: a validated model folder with its card, and a picture of its curves."""
+"""What a run leaves for people: a validated model folder with its card, and pictures of a batch and its curves."""
 
 import json
+import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
+from PIL import Image, ImageDraw
 
-from skyground.data.builder import LabelledSet
-from skyground.evaluation import scoring
-from skyground.evaluation.outcomes import Outcomes
 from skyground.files import replacing
-from skyground.hub.cards import Validation, write_card
+from skyground.hub.cards import Validation, licence_of, write_card
 from skyground.hub.export import save_complete
-from skyground.hub.loading import pipeline
+from skyground.training.crops import Crop
 from skyground.training.recipe import Recipe
+from skyground.training.validation import HEADLINES
 
-HEADLINES = ("mAP", "meanIoU")  # whichever a validation has picks the best checkpoint
-
-
-def validate(model: Any, processor: Any, data: LabelledSet, recipe: Recipe) -> dict[str, Any]:
-    """Also sets a detector's default threshold, unless the recipe does."""
-    finder = pipeline(model=model, processor=processor, device=model.device)
-    if data.has_texts:
-        return scoring.score_expressions(finder, data)
-    predictions = scoring.predict_boxes(finder, data)
-    outcomes = Outcomes.judge(predictions, scoring.references_of(data))
-    if "threshold" not in recipe.model and outcomes.is_right.any():
-        model.config.threshold = outcomes.best_threshold()
-    return scoring.score_boxes(predictions, data, model.config)
-
-
-def headline(scores: dict[str, Any]) -> tuple[str, float]:
-    return next((name, scores[name] or 0.0) for name in HEADLINES if name in scores)
+CROPS_IN_A_ROW, MOST_CROPS, MOST_CAPTIONS = 4, 16, 12
 
 
 def publish(model: Any, processor: Any, recipe: Recipe, scores: dict[str, Any] | None, folder: Path) -> None:
-    source = recipe.validation
-    validation = Validation(source.dataset, Path(source.split).name, scores) if source and scores else None
+    validated = recipe.validation_sources().values()
+    names = ", ".join(dict.fromkeys(source.dataset for source in validated))
+    splits = ", ".join(dict.fromkeys(Path(source.split).name for source in validated))
+    validation = Validation(names, splits, scores) if scores else None
     datasets = list(dict.fromkeys(source.dataset for source in recipe.sources.values()))
+    start = recipe.start
+    licence = recipe.license or (licence_of(start.checkpoint) if start.checkpoint else None)
     with replacing(folder) as scratch:
         save_complete(model, processor, scratch)
-        write_card(
-            scratch, model, recipe.start.checkpoint or recipe.start.backbone, datasets, recipe.license, validation
-        )
+        write_card(scratch, model, start.checkpoint or start.backbone, datasets, licence, validation)
         if scores:
             (scratch / "metrics.json").write_text(json.dumps(scores, indent=2) + "\n", encoding="utf-8")
+
+
+def draw_batch(crops: Sequence[Crop], path: Path) -> None:
+    """The images as the model gets them. Yellow boxes are targets; red ones get no loss."""
+    crops, side = crops[:MOST_CROPS], crops[0].image.width
+    sheet = Image.new("RGB", (side * min(len(crops), CROPS_IN_A_ROW), side * math.ceil(len(crops) / CROPS_IN_A_ROW)))
+    for number, crop in enumerate(crops):
+        draw = ImageDraw.Draw(picture := crop.image.copy())
+        for box in crop.ignored_boxes.tolist():
+            draw.rectangle(box, outline="red")
+        for row, (box, label) in enumerate(zip(crop.boxes.tolist(), crop.labels, strict=True)):
+            draw.rectangle(box, outline="yellow")
+            if len(crop.labels) <= MOST_CAPTIONS or label not in crop.labels[:row]:
+                draw.text(box[:2], label, "yellow", stroke_width=1, stroke_fill="black")
+        sheet.paste(picture, (number % CROPS_IN_A_ROW * side, number // CROPS_IN_A_ROW * side))
+    with replacing(path) as scratch:
+        sheet.save(scratch)
 
 
 def draw_curves(history: list[dict[str, float]], path: Path) -> None:

@@ -22,18 +22,29 @@ from pydantic import (
 )
 
 from skyground.data.label_files import read_text
+from skyground.data.vocabulary import natural_name
 from skyground.modeling import FRGroundingConfig, RSDinoConfig
 
 Share = Annotated[float, Field(ge=0, le=1)]
+WHOLE_CROP_SETTINGS = {"crop_size", "mosaic", "shapes", "rewording", "absent_labels", "expressions"}
+# The Hub refuses a card with a licence that it does not list. Any other is `other`.
+HUB_LICENCES = """
+    afl-3.0 agpl-3.0 apache-2.0 artistic-2.0 bigscience-openrail-m bsd bsd-2-clause bsd-3-clause bsd-3-clause-clear
+    bsl-1.0 c-uda cc cc-by-2.0 cc-by-2.5 cc-by-3.0 cc-by-4.0 cc-by-nc-2.0 cc-by-nc-3.0 cc-by-nc-4.0 cc-by-nc-nd-3.0
+    cc-by-nc-nd-4.0 cc-by-nc-sa-2.0 cc-by-nc-sa-3.0 cc-by-nc-sa-4.0 cc-by-nd-4.0 cc-by-sa-3.0 cc-by-sa-4.0 cc0-1.0
+    cdla-permissive-1.0 cdla-permissive-2.0 cdla-sharing-1.0 creativeml-openrail-m ecl-2.0 epl-1.0 epl-2.0 etalab-2.0
+    eupl-1.1 eupl-1.2 gfdl gpl gpl-2.0 gpl-3.0 isc lgpl lgpl-2.1 lgpl-3.0 mit mpl-2.0 ms-pl ncsa odbl odc-by openrail
+    openrail++ osl-3.0 pddl postgresql unlicense wtfpl zlib other unknown
+""".split()  # noqa: SIM905
 
 
-def _refuse_unknown(keys: Iterable[Any], known: Iterable[str]) -> None:
+def _refuse_unknown(keys: Iterable[Any], known: Iterable[str], noun: str = "key") -> None:
     known = list(known)
     for key in keys:
         if key not in known:
             close = difflib.get_close_matches(str(key), known, 1)
-            advice = f"did you mean {close[0]!r}?" if close else f"the keys are {', '.join(known)}"
-            raise ValueError(f"unknown key {key!r}; {advice}")
+            advice = f"did you mean {close[0]!r}?" if close else f"the {noun}s are {', '.join(known)}"
+            raise ValueError(f"unknown {noun} {key!r}; {advice}")
 
 
 class Section(BaseModel, coerce_numbers_to_str=True, allow_inf_nan=False):
@@ -43,18 +54,6 @@ class Section(BaseModel, coerce_numbers_to_str=True, allow_inf_nan=False):
         if isinstance(values, dict):
             _refuse_unknown(values, cls.model_fields)
         return values
-
-
-class Source(Section):
-    dataset: str
-    root: str = "."
-    split: str = "train"
-    weight: PositiveFloat = 1.0
-    fraction: Annotated[float, Field(gt=0, le=1)] = 1.0
-    tile_size: PositiveInt | None = None
-    exclude: list[str] = []
-    rename: dict[str, str] = {}
-    classes: list[str] | None = None
 
 
 class Start(Section):
@@ -74,14 +73,57 @@ class Augmentation(Section):
     mosaic: Share = 0.0
     background: Share = 0.2
     turns: bool = True
+    rotation: Share = 0.0
+    stretch: Annotated[float, Field(ge=1)] = 1.0
     colour: Share = 0.8
     grey: Share = 0.1
     swap_channels: Share = 0.0
     blur: Share = 0.1
+    gamma: Share = 0.0
+    compression: Share = 0.0
+    shapes: Share = 0.0
     rewording: Share = 0.5
     absent_labels: NonNegativeInt = 6
     expressions: PositiveInt = 4
     absent_expressions: Share = 0.1
+
+    def changed_by(self, changes: dict[str, Any]) -> "Augmentation":
+        return Augmentation(**{**dict(self), **changes})
+
+
+class Source(Section):
+    dataset: str
+    root: str = "."
+    split: str = "train"
+    validation_split: str | None = None
+    weight: PositiveFloat = 1.0
+    fraction: Annotated[float, Field(gt=0, le=1)] = 1.0
+    tile_size: PositiveInt | None = None
+    images: Literal["all", "labelled", "empty"] = "all"
+    exclude: list[str] = []
+    rename: dict[str, str] = {}
+    classes: list[str] | None = None
+    partly_labelled: list[str] = []
+    labelled_from: dict[str, PositiveFloat] = {}
+    augmentation: dict[str, Any] = {}
+
+    @field_validator("partly_labelled")
+    @classmethod
+    def _name_naturally(cls, names: list[str]) -> list[str]:
+        return [natural_name(name) for name in names]
+
+    @field_validator("labelled_from")
+    @classmethod
+    def _key_naturally(cls, sides: dict[str, float]) -> dict[str, float]:
+        return {natural_name(name): side for name, side in sides.items()}
+
+    @field_validator("augmentation")
+    @classmethod
+    def _check_changes(cls, changes: dict[str, Any]) -> dict[str, Any]:
+        if shared := changes.keys() & WHOLE_CROP_SETTINGS:
+            raise ValueError(f"{min(shared)} is the same for all sources")
+        Augmentation().changed_by(changes)
+        return changes
 
 
 class OneCycle(Section):
@@ -128,6 +170,8 @@ class Recipe(Section):
     model: dict[str, Any] = {}
     sources: Annotated[dict[str, Source], Field(min_length=1)]
     weigh_by_size: bool = False
+    exclusive_classes: bool = False
+    any_object: bool = False
     validation: Source | None = None
     augmentation: Augmentation = Augmentation()
     optimization: Optimization = Optimization()
@@ -139,6 +183,23 @@ class Recipe(Section):
     trackers: list[str] = []
     license: str | None = None
     push_to: str | None = None
+
+    def validation_sources(self) -> dict[str, Source]:
+        own = {"validation": self.validation} if self.validation else {}
+        return own | {
+            name: source.model_copy(update={"split": source.validation_split, "fraction": 1.0, "exclude": []})
+            for name, source in self.sources.items()
+            if source.validation_split
+        }
+
+    @field_validator("license")
+    @classmethod
+    def _as_hub_licence(cls, licence: str | None) -> str | None:
+        if licence is None:
+            return None
+        spelt = "-".join(licence.lower().split())
+        _refuse_unknown([spelt], HUB_LICENCES, "licence")
+        return spelt
 
     @field_validator("sources", mode="before")
     @classmethod

@@ -1,16 +1,18 @@
 """The model that a recipe starts from: pretrained encoders, a checkpoint to continue, or one to transfer."""
 
 import copy
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from transformers import AutoConfig, AutoTokenizer, GroundingDinoImageProcessor, ViTImageProcessor
 from transformers.image_utils import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 
+from skyground.data.builder import LabelledSet
 from skyground.hub.conversion import CONVERTIBLE_TYPES
 from skyground.hub.loading import load_model, read_config
 from skyground.modeling import FRForObjectDetection, FRForVisualGrounding, RSDinoForObjectDetection
-from skyground.processing import FRGroundingProcessor, RSDinoProcessor
+from skyground.processing import FRGroundingProcessor, RSDinoProcessor, open_image
 from skyground.training.recipe import Recipe
 
 MODELS: dict[str, Any] = {
@@ -19,13 +21,13 @@ MODELS: dict[str, Any] = {
     "fr-grounding": FRForVisualGrounding,
 }
 BACKBONE_SETTINGS = ("backbone_config", "timm_backbone", "stage_attention", "attention_stages")
+SAMPLED_IMAGES = 8  # of each source
 DETECTOR_SETTINGS = ("feature_strides", "pyramid_dim", "anchor_cells", "roi_dim")
 
 
 def start_model(recipe: Recipe, classes: list[str]) -> tuple[Any, Any]:
     start, model_class = recipe.start, MODELS[recipe.architecture]
-    # A checkpoint's range of resolutions says nothing about the new data, and a wrong one would resample scenes.
-    settings = {"ground_resolutions": None, **recipe.model}
+    settings = recipe.model
     source = None
     if start.checkpoint:
         stored = read_config(start.checkpoint)
@@ -59,6 +61,19 @@ def start_model(recipe: Recipe, classes: list[str]) -> tuple[Any, Any]:
     else:
         transfer(source, model)
     return model, _processor(recipe, model.config, tokenizer)
+
+
+def widen_resolutions(known: tuple[float, float] | None, sets: Sequence[LabelledSet]) -> tuple[float, float] | None:
+    """A checkpoint's range of metres a pixel, with the new data's in it: or such scenes would be resampled."""
+    if known is None:
+        return None
+    resolutions = list(known)
+    for data in sets:
+        for row in data.rows.select(range(0, len(data.rows), len(data.rows) // SAMPLED_IMAGES + 1)):
+            with open_image(row["image"]) as source:
+                place = source.georeference
+                resolutions.append(row["gsd"] or (place and place.resolution(source.width, source.height)) or known[0])
+    return min(resolutions), max(resolutions)
 
 
 def transfer(source: Any, model: Any) -> None:

@@ -1,31 +1,39 @@
 """A run's whole state as one safetensors file, replaced in one step: a kill at any moment leaves a good one."""
 
+import hashlib
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
+from filelock import BaseFileLock, FileLock, Timeout
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import nn
 
-from skyground.files import replacing
+from skyground.data.builder import LabelledSet
+from skyground.files import check_output, remove_leftovers, replacing
+from skyground.hub.loading import read_config
 from skyground.training.optimization import WeightAverage
 from skyground.training.recipe import Recipe
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 had no `labels_digest`
+LOCK_NAME = ".lock"
 FREE_TO_CHANGE = re.compile(
     r"output_dir|data_root|workers|cache_megabytes|\w+_every|trackers|license|push_to"
+    r"|sources\.[^.]+\.validation_split"
     r"|optimization\.(steps|epochs|minutes|\w*learning_rate|mixed_precision|gradient_checkpointing)"
-    r"|model\.(tile_size|tile_overlap|threshold|nms_threshold|ground_resolutions|num_queries|num_proposals)"
+    r"|model\.(tile_size|tile_overlap|threshold|class_thresholds|nms_threshold|ground_resolutions|num_queries|num_proposals)"
 )
 
 
 @dataclass
 class RunProgress:
     recipe: dict[str, Any]
+    labels_digest: str | None = None
     step: int = 0
     seconds: float = 0.0
     best_score: float | None = None
@@ -43,6 +51,37 @@ def save_state(
         save_file(tensors, scratch, {"format_version": str(FORMAT_VERSION), "progress": json.dumps(asdict(progress))})
 
 
+def lock_run(folder: Path) -> BaseFileLock:
+    """Two runs in one folder would each replace the other's state. The system frees the lock if its holder dies."""
+    check_output(folder / LOCK_NAME)
+    lock = FileLock(folder / LOCK_NAME, thread_local=False)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise BlockingIOError(f"{folder}: another run is training here; choose another output_dir") from None
+    remove_leftovers(folder)
+    return lock
+
+
+def check_labels_unchanged(progress: RunProgress, sets: Sequence[LabelledSet], folder: Path) -> None:
+    """A run that went on with other labels would claim to have learnt them."""
+    digest = hashlib.sha256()
+    for data in sets:
+        columns = [name for name in ("image", "labels", "boxes", "texts") if name in data.rows.features]
+        for row in data.rows.select_columns(columns):
+            digest.update(json.dumps({**row, "image": Path(row["image"]).name}).encode())
+    is_changed = progress.labels_digest not in (None, digest.hexdigest())
+    if progress.step and progress.labels_digest is None and (folder / "model").is_dir():
+        trained = read_config(folder / "model").get("trained_labels") or {}
+        is_changed = any(name not in trained for data in sets for name in data.classes)
+    if is_changed:
+        raise ValueError(
+            f"{folder}: holds a run on other images or labels; choose another output_dir, "
+            f"with start.checkpoint={folder} to go on from its weights"
+        )
+    progress.labels_digest = digest.hexdigest()
+
+
 def open_run(path: Path, recipe: Recipe) -> RunProgress:
     """Where the run in `path` stands, or a new one. Another run's results are never overwritten."""
     settings = recipe.model_dump(mode="json")
@@ -51,7 +90,8 @@ def open_run(path: Path, recipe: Recipe) -> RunProgress:
             raise FileExistsError(f"{path.parent}: already holds a model; choose another output_dir")
         return RunProgress(settings)
     progress = read_progress(path)
-    stored, wanted = _flatten(Recipe.model_validate(progress.recipe).model_dump(mode="json")), _flatten(settings)
+    stored = _flatten(Recipe.model_validate({**progress.recipe, "license": None}).model_dump(mode="json"))
+    wanted = _flatten(settings)
     for key in sorted(stored.keys() | wanted.keys()):
         if stored.get(key) != wanted.get(key) and not FREE_TO_CHANGE.fullmatch(key):
             difference = f"{key}={stored.get(key)}, not {wanted.get(key)}"
