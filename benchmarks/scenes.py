@@ -12,9 +12,9 @@ import numpy as np
 import rasterio
 import typer
 from PIL import Image
-from skyground.processing.detections import Detections
-from skyground.processing.seams import merge_tiles
-from skyground.processing.tiling import plan_tiles
+from skyground.processing.scene_detections import Detections
+from skyground.processing.scene_seams import merge_tiles
+from skyground.processing.scene_tiling import plan_tiles
 
 import skyground
 from skyground.data.builder import load_labelled

@@ -1,12 +1,12 @@
 """The networks and their losses. These files are flat and self-contained, so that they can ship in a Hub repository."""
 
-from .compiling import compiled_layers, is_worth_compiling
 from .configuration_base import SkygroundConfig
 from .configuration_fr import FRGroundingConfig
 from .configuration_rs_dino import RSDinoConfig
 from .modeling_base import TEXT_ENCODER_PREFIX, SkygroundModel
 from .modeling_fr import FRForObjectDetection, FRForVisualGrounding
 from .modeling_rs_dino import RSDinoForObjectDetection
+from .runtime_compiling import compiled_layers, is_worth_compiling
 
 __all__ = [
     "TEXT_ENCODER_PREFIX",

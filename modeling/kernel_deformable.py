@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .kernels import differentiate, jit, launch, operator, tl, triton
+from .kernel_base import differentiate, jit, launch, operator, tl, triton
 
 QUERIES_AT_ONCE = 32
 

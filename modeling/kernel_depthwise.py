@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .kernels import differentiate, jit, launch, operator, tl, triton
+from .kernel_base import differentiate, jit, launch, operator, tl, triton
 
 PIXELS_AT_ONCE, CHANNELS_AT_ONCE = 64, 32
 BLOCKS_IN_A_SUM = 64  # of the weights' gradient

@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .kernels import jit, launch, operator, tl, triton
+from .kernel_base import jit, launch, operator, tl, triton
 
 MOST_CANDIDATES = 8192  # more do not fit in one program's registers
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .kernels import differentiate, jit, launch, operator, tl, triton
+from .kernel_base import differentiate, jit, launch, operator, tl, triton
 
 LARGEST_WINDOW = 64  # tokens; the scores of a larger one do not fit in registers
 SMALLEST_PRODUCT = 16  # Triton's limit on each side of a matrix product

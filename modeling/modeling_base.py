@@ -5,8 +5,8 @@ from typing import Any, Self
 from torch import nn
 from transformers import AutoModel, PreTrainedModel
 
-from .layers import Attention, initialize
-from .replay import replayer_of
+from .common_layers import Attention, initialize
+from .runtime_replay import replayer_of
 
 TEXT_ENCODER_PREFIX = "text_encoder.network."
 

@@ -7,20 +7,20 @@ import torch
 from torch import Tensor, nn
 from transformers.utils import ModelOutput
 
-from .boxes import to_centres, to_corners
-from .chag import ImageToTextAttention, ObjectnessAttention
+from .common_boxes import to_centres, to_corners
+from .common_constants import extent_of
+from .common_layers import gather_rows
+from .common_targets import Labels, Targets, pad_targets
 from .configuration_fr import FRGroundingConfig
-from .constants import extent_of
-from .fusion import ConcatenationFusion, MultiLevelFusion
-from .layers import gather_rows
+from .fr_chag import ImageToTextAttention, ObjectnessAttention
+from .fr_fusion import ConcatenationFusion, MultiLevelFusion
+from .fr_pyramid import PyramidEncoder
+from .fr_ranking import log_ranks
+from .fr_roi_heads import RoIHeads
+from .fr_rpn import RegionProposalNetwork
+from .fr_sentence_encoder import SentenceEncoder, Sentences
 from .modeling_base import SkygroundModel
-from .pyramid import PyramidEncoder
-from .ranking import log_ranks
-from .replay import replayed
-from .roi_heads import RoIHeads
-from .rpn import RegionProposalNetwork
-from .sentence_encoder import SentenceEncoder, Sentences
-from .targets import Labels, Targets, pad_targets
+from .runtime_replay import replayed
 
 SINGLE_STAGE_IOUS = (0.5,)
 

@@ -9,20 +9,20 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 from transformers.utils import ModelOutput
 
+from .common_layers import gather_rows
+from .common_targets import Labels, pad_targets
 from .configuration_rs_dino import RSDinoConfig
-from .decoder import Decoder
-from .denoising import make_denoising
-from .enhancer import Enhancer
-from .geometry import make_geometry
-from .image_encoder import ImageEncoder, ImageFeatures
-from .layers import gather_rows
-from .losses import detection_losses
+from .dino_decoder import Decoder
+from .dino_denoising import make_denoising
+from .dino_enhancer import Enhancer
+from .dino_geometry import make_geometry
+from .dino_image_encoder import ImageEncoder, ImageFeatures
+from .dino_losses import detection_losses
+from .dino_neck import TopDownNeck
+from .dino_query_selection import QuerySelection
+from .dino_text_encoder import TextEncoder, TextFeatures
 from .modeling_base import SkygroundModel
-from .neck import TopDownNeck
-from .query_selection import QuerySelection
-from .replay import replayed
-from .targets import Labels, pad_targets
-from .text_encoder import TextEncoder, TextFeatures
+from .runtime_replay import replayed
 
 
 @dataclass

@@ -1,10 +1,14 @@
 """Processors, pipelines, image reading and tiling. Flat and self-contained like modeling/, which they never import."""
 
-from .detections import areas, intersections, iou
-from .georeference import WGS84, Georeference
-from .labelling import rescale
-from .locations import is_url, public_name
-from .notices import (
+from .image_georeference import WGS84, Georeference
+from .image_locations import is_url, public_name
+from .image_opening import image_size, open_image
+from .image_pixels import ArraySource, PixelSource
+from .image_stretch import StretchLimits
+from .pipeline_base import Outcome, box_dict, rows_in
+from .pipeline_detection import DetectionPipeline, FixedClassPipeline
+from .pipeline_grounding import GroundingPipeline, named_class
+from .pipeline_notices import (
     IgnoredWordWarning,
     ImageWarning,
     LowScoreWarning,
@@ -16,18 +20,14 @@ from .notices import (
     join_doubts,
     without_secrets,
 )
-from .opening import image_size, open_image
-from .pipeline_base import Outcome, box_dict, rows_in
-from .pipeline_detection import DetectionPipeline, FixedClassPipeline
-from .pipeline_grounding import GroundingPipeline, named_class
-from .pixels import ArraySource, PixelSource
-from .precision import fast_dtype, has_native_bfloat16
 from .processing_base import SkygroundProcessor
 from .processing_fr import FRGroundingProcessor
 from .processing_rs_dino import RSDinoProcessor
-from .prompts import check_expressions, check_labels, spoken
-from .stretch import StretchLimits
-from .vocabulary import ANY_OBJECT, Vocabulary
+from .runtime_precision import fast_dtype, has_native_bfloat16
+from .scene_detections import areas, intersections, iou
+from .text_labelling import rescale
+from .text_prompts import check_expressions, check_labels, spoken
+from .text_vocabulary import ANY_OBJECT, Vocabulary
 
 __all__ = [
     "ANY_OBJECT",

@@ -10,8 +10,8 @@ import torch
 from PIL import Image
 from transformers import Pipeline
 
-from .grouping import Grouper, Job
-from .notices import (
+from .image_pixels import PixelSource
+from .pipeline_notices import (
     IgnoredWordWarning,
     Row,
     SkygroundWarning,
@@ -19,10 +19,10 @@ from .notices import (
     mark_rows,
     notice_from_note,
 )
-from .pixels import PixelSource
-from .precision import fast_dtype
-from .prompts import spoken, unreadable_words
-from .vocabulary import Vocabulary
+from .runtime_grouping import Grouper, Job
+from .runtime_precision import fast_dtype
+from .text_prompts import spoken, unreadable_words
+from .text_vocabulary import Vocabulary
 
 READING_OPTIONS = ("bands", "stretch", "timeout")
 BATCHES_IN_A_GROUP = 4  # of images, so that reading, the model and post-processing overlap

@@ -7,15 +7,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .detections import Detections
-from .grouping import Job
-from .labelling import PromptLabelling, VocabularyLabelling
-from .overlap import fetch_later
 from .pipeline_base import ScenePipeline, box_dict
-from .prompts import check_labels, encode_prompts, split_into_prompts, spoken
-from .scaling import InputSize, choose_scale
-from .scanning import Scanner, Tile, TileResult
-from .tile_reader import Answer, TileReader
+from .runtime_grouping import Job
+from .runtime_overlap import fetch_later
+from .scene_detections import Detections
+from .scene_scaling import InputSize, choose_scale
+from .scene_scanning import Scanner, Tile, TileResult
+from .scene_tile_reader import Answer, TileReader
+from .text_labelling import PromptLabelling, VocabularyLabelling
+from .text_prompts import check_labels, encode_prompts, split_into_prompts, spoken
 
 Predictor = Callable[[Tensor], Iterator[Answer]]  # from pixels to an answer for each prompt
 
@@ -67,7 +67,9 @@ class DetectionPipeline(ScenePipeline):
         if whole_size is not None:
             by_source = scanner.glance(sources, whole_size)
         else:
-            resolutions, input_size = config.ground_resolutions, InputSize.of(self.processor.image_processor)
+            # Our own training never resizes as the processor does, so that is only for converted weights.
+            input_size = None if config.trained_labels else InputSize.of(self.processor.image_processor)
+            resolutions = config.ground_resolutions
             scales = [choose_scale(source, resolutions, input_size) if scale is None else scale for source in sources]
             by_source = scanner.scan(sources, scales, input_size)
         return [(reader.answer(found)[:top_k], labelling.labels) for found in by_source]

@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .grouping import Job
-from .notices import IgnoredWordWarning, LowScoreWarning, SkygroundWarning
-from .overlap import fetch_later, one_behind, read_ahead
+from .image_pixels import PixelSource
 from .pipeline_base import ScenePipeline, box_dict, texts_of
-from .pixels import PixelSource
-from .prompts import check_expressions, spoken
+from .pipeline_notices import IgnoredWordWarning, LowScoreWarning, SkygroundWarning
+from .runtime_grouping import Job
+from .runtime_overlap import fetch_later, one_behind, read_ahead
+from .text_prompts import check_expressions, spoken
 
 TRUSTED_REDUCTION = 4
 LENGTH_STEP = 8  # on a GPU sentences are padded to a multiple, so that few graphs serve all lengths

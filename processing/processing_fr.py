@@ -9,7 +9,7 @@ from transformers import BatchFeature
 
 from .pipeline_grounding import GroundingPipeline
 from .processing_base import SkygroundProcessor, pixel_corners
-from .prompts import check_expressions
+from .text_prompts import check_expressions
 
 
 class FRGroundingProcessor(SkygroundProcessor):

@@ -9,7 +9,7 @@ from transformers import BatchFeature
 
 from .pipeline_detection import DetectionPipeline
 from .processing_base import SkygroundProcessor, best_labels, pixel_corners
-from .prompts import check_labels, encode_prompts
+from .text_prompts import check_labels, encode_prompts
 
 
 class RSDinoProcessor(SkygroundProcessor):

@@ -11,7 +11,7 @@ import torch
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from skyground.modeling import fusion, graphs, replay, rpn
+from skyground.modeling import fr_fusion, fr_rpn, runtime_graphs, runtime_replay
 
 WAITS = {"_local_scalar_dense", "item", "is_nonzero", "equal", "nonzero", "masked_select", "nms", "lift_fresh"}
 
@@ -22,7 +22,7 @@ def suppress(boxes: torch.Tensor, count: int, most_iou: float) -> torch.Tensor:
     return _plain_suppress(boxes, count, most_iou)
 
 
-_plain_suppress = rpn.suppress
+_plain_suppress = fr_rpn.suppress
 
 
 class Recording(TorchDispatchMode):
@@ -86,10 +86,10 @@ def _capture(recording, *_, **__):
 
 def imitate_graphs(monkeypatch):
     stream = object()
-    monkeypatch.setattr(replay, "GRAPH_DEVICE", "cpu")
-    monkeypatch.setattr(graphs, "_capture_stream", lambda _: stream)
-    monkeypatch.setattr(fusion, "is_cpu_inference", lambda _: False)
-    monkeypatch.setattr(rpn, "suppress", suppress)
+    monkeypatch.setattr(runtime_replay, "GRAPH_DEVICE", "cpu")
+    monkeypatch.setattr(runtime_graphs, "_capture_stream", lambda _: stream)
+    monkeypatch.setattr(fr_fusion, "is_cpu_inference", lambda _: False)
+    monkeypatch.setattr(fr_rpn, "suppress", suppress)
     for name, imitation in {
         "CUDAGraph": Recording,
         "graph": _capture,

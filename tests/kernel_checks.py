@@ -3,18 +3,18 @@
 import pytest
 import torch
 from helpers import Operations, random_labels, shaken, tiny_fr, tiny_rs_dino
-from skyground.modeling.bilinear import level_layout
-from skyground.modeling.deformable import sample_levels
+from skyground.modeling.common_bilinear import level_layout
+from skyground.modeling.dino_deformable import sample_levels
 from skyground.modeling.kernel_deformable import fused_sampling
 from skyground.modeling.kernel_depthwise import fused_depthwise
 from skyground.modeling.kernel_suppression import fused_suppression
 from skyground.modeling.kernel_windows import fused_windows
 
-from skyground.modeling import kernels, rpn, swin
+from skyground.modeling import common_swin, fr_rpn, kernel_base
 
-DEVICE = torch.device("cpu" if kernels.IS_INTERPRETED else "cuda")
+DEVICE = torch.device("cpu" if kernel_base.IS_INTERPRETED else "cuda")
 TOLERANCES = {torch.float32: 2e-5, torch.float16: 4e-3, torch.bfloat16: 3e-2}  # of the largest value
-DTYPES = list(TOLERANCES)[: 2 if kernels.IS_INTERPRETED else 3]  # the interpreter cannot compute in bfloat16
+DTYPES = list(TOLERANCES)[: 2 if kernel_base.IS_INTERPRETED else 3]  # the interpreter cannot compute in bfloat16
 
 
 @pytest.fixture(autouse=True)
@@ -70,10 +70,10 @@ def test_deformable_sampling(shapes, queries, heads, channels, points, frame_row
     [((9, 15), 7, 3, 2, 2, 32), ((7, 7), 7, 0, 1, 1, 32), ((1, 5), 4, 2, 3, 3, 5), ((8, 9), 8, 4, 1, 1, 16)],
 )
 def test_window_attention(size, side, shift, batch, heads, channels, dtype):
-    windows = swin.plan_windows(size, side, shift, DEVICE)
+    windows = common_swin.plan_windows(size, side, shift, DEVICE)
     assert_same_with_gradients(
         lambda *inputs: fused_windows(*inputs, windows.places, windows.regions, size[0] * size[1]),
-        lambda *inputs: swin.attend_in_windows(*inputs, windows),
+        lambda *inputs: common_swin.attend_in_windows(*inputs, windows),
         (*torch.randn(3, batch, windows.places.numel(), heads * channels), torch.randn(heads, side**2, side**2)),
         dtype,
     )
@@ -99,7 +99,7 @@ def test_suppression(candidates, count):
     boxes = torch.cat([corners, corners + 30 * torch.rand(2, candidates, 2)], -1).to(DEVICE)
     boxes[0, ::7] = 4.0  # clipped to nothing
     boxes[1, -1] = boxes[1, 0]
-    assert torch.equal(fused_suppression(boxes, count, 0.4), rpn.suppress(boxes, count, 0.4))
+    assert torch.equal(fused_suppression(boxes, count, 0.4), fr_rpn.suppress(boxes, count, 0.4))
 
 
 @pytest.mark.parametrize("family", ["detection", "grounding"])
@@ -121,7 +121,7 @@ def test_a_model_learns_the_same_with_and_without_kernels(family, monkeypatch):
         return output.pred_boxes, torch.cat([grad.flatten() for grad in grads]), used
 
     boxes, grads, used = learn()
-    monkeypatch.setattr(kernels, "_can_launch", lambda _: False)
+    monkeypatch.setattr(kernel_base, "_can_launch", lambda _: False)
     plain_boxes, plain_grads, plain_used = learn()
     own = {"fused_sampling", "fused_depthwise"} if family == "detection" else {"fused_suppression"}
     assert (used, plain_used) == ({"fused_windows", *own}, set())

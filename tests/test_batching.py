@@ -14,12 +14,12 @@ import transformers
 from helpers import REPOSITORY, corners, noise, write_raster
 from imitation import imitate_graphs
 from PIL import Image
-from skyground.processing.overlap import one_behind, read_ahead
+from skyground.processing.runtime_overlap import one_behind, read_ahead
 
 import skyground
 from skyground.hub import loading
-from skyground.modeling import replay
-from skyground.processing import LowScoreWarning, fast_dtype, grouping, open_image, pipeline_base
+from skyground.modeling import runtime_replay
+from skyground.processing import LowScoreWarning, fast_dtype, open_image, pipeline_base, runtime_grouping
 
 SHAPES = [(100, 120), (128, 97), (200, 300), (110, 128), (30, 50), (120, 100)]
 
@@ -76,7 +76,7 @@ def test_pipelines_give_the_same_answers_from_graphs(detector_folder, grounder_f
         with monkeypatch.context() as patch:
             imitate_graphs(patch)
             assert_same(finder(photos * 2, ["ship", "the tank"], threshold=0, batch_size=2), expected * 2)
-        assert replay.replayer_of(finder.model)._graphs()
+        assert runtime_replay.runtime_replayer_of(finder.model)._graphs()
 
 
 def test_a_bad_file_costs_no_other_its_result(detector_folder, photos, tmp_path):
@@ -118,7 +118,7 @@ def test_a_generator_may_reuse_its_array(detector):
 
 
 def test_reading_ahead_is_bounded_and_leaves_no_thread(detector, photos, monkeypatch):
-    monkeypatch.setattr(grouping, "MOST_PIXELS", 30_000)
+    monkeypatch.setattr(runtime_grouping, "MOST_PIXELS", 30_000)
     threads, asked = threading.active_count(), []
     results = detector((asked.append(photo) or photos[0] for photo in range(1000)), "ship", batch_size=8)
     next(results)

@@ -3,7 +3,7 @@ import pytest
 import torch
 import transformers
 from helpers import VOCABULARY, corners, noise, shaken, tiny_fr, two_object_scene
-from skyground.modeling.fusion import resampling
+from skyground.modeling.fr_fusion import resampling
 from torchvision.ops import box_convert
 
 import skyground

@@ -7,23 +7,23 @@ import pytest
 import torch
 import transformers
 from helpers import noise, shaken, tiny_fr, tiny_rs_dino
-from skyground.modeling.bilinear import level_layout
-from skyground.modeling.deformable import sample_levels
+from skyground.modeling.common_bilinear import level_layout
+from skyground.modeling.dino_deformable import sample_levels
 from torch.nn import functional
 from torchvision.ops import roi_align
 
 from skyground.modeling import (
+    common_layers,
+    common_swin,
+    fr_roi_heads,
+    kernel_base,
     kernel_deformable,
     kernel_depthwise,
     kernel_suppression,
     kernel_windows,
-    kernels,
-    layers,
-    roi_heads,
-    swin,
 )
 
-needs_triton = pytest.mark.skipif(kernels.triton is None, reason="Triton is not made for this system")
+needs_triton = pytest.mark.skipif(kernel_base.triton is None, reason="Triton is not made for this system")
 
 
 @needs_triton
@@ -49,7 +49,7 @@ def test_kernels_compile_for_gpus(capability, dtype, channels, monkeypatch, tmp_
 
     built = []
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(kernels.triton.runtime.driver, "_active", Driver())
+    monkeypatch.setattr(kernel_base.triton.runtime.driver, "_active", Driver())
     for module in (kernel_deformable, kernel_depthwise, kernel_suppression, kernel_windows):
         monkeypatch.setattr(
             module,
@@ -62,7 +62,7 @@ def test_kernels_compile_for_gpus(capability, dtype, channels, monkeypatch, tmp_
 
     batch, cpu = 1 if capability == 80 else 2, torch.device("cpu")  # Triton turns an argument of 1 into a constant
     frames, layout = torch.zeros(batch, 9, 4, 4), level_layout(((3, 3),) * 4, cpu)
-    samples, windows = (batch, 9, 8, 4, 4), swin.plan_windows((9, 9), 7, 3, cpu)
+    samples, windows = (batch, 9, 8, 4, 4), common_swin.plan_windows((9, 9), 7, 3, cpu)
     for output in (
         kernel_deformable.fused_sampling(
             learnt(batch, 36, 8, channels), learnt(*samples, 2), learnt(*samples), frames, layout
@@ -82,17 +82,17 @@ def test_a_triton_that_cannot_launch_leaves_the_plain_versions(monkeypatch):
     def refuse(*_):
         raise RuntimeError("Failed to find C compiler")
 
-    monkeypatch.setattr(kernels, "triton", object())
-    monkeypatch.setattr(kernels, "launch", refuse)
+    monkeypatch.setattr(kernel_base, "triton", object())
+    monkeypatch.setattr(kernel_base, "launch", refuse)
     with pytest.warns(UserWarning, match="plain PyTorch.*C compiler"):
-        assert not kernels._can_launch.__wrapped__("cpu")
+        assert not kernel_base._can_launch.__wrapped__("cpu")
 
 
 def test_a_model_runs_where_triton_is_missing(detector_folder):
     script = (
-        "import sys; sys.modules['triton'] = None; import numpy, skyground; from skyground.modeling import kernels;"
+        "import sys; sys.modules['triton'] = None; import numpy, skyground; from skyground.modeling import kernel_base;"
         f"find = skyground.pipeline(None, {str(detector_folder)!r});"
-        "print(kernels.triton, len(find(numpy.ones((64, 64, 3), 'uint8'), ['ship'], threshold=0)) > 0)"
+        "print(kernel_base.triton, len(find(numpy.ones((64, 64, 3), 'uint8'), ['ship'], threshold=0)) > 0)"
     )
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.stdout == "None True\n", result.stderr
@@ -127,7 +127,7 @@ def test_region_pooling_equals_roi_align(seed):
         [width, height] * 2
     )
     tokens = torch.cat([level.flatten(2).transpose(1, 2) for level in levels], 1)
-    found = roi_heads.pool_regions(tokens, tuple(level.shape[2:] for level in levels), 4, boxes)
+    found = fr_roi_heads.pool_regions(tokens, tuple(level.shape[2:] for level in levels), 4, boxes)
     everywhere = [roi_align(level, list(boxes), 7, 0.25 / 2**number, 1, True) for number, level in enumerate(levels)]
     homes = torch.bucketize((boxes[..., 2:] - boxes[..., :2]).prod(-1).sqrt().flatten(), torch.tensor([56, 112]))
     expected = torch.stack(everywhere)[homes, torch.arange(80)]
@@ -144,7 +144,7 @@ def test_swin_block_equals_transformers(size, side, is_shifted):
     torch.manual_seed(1)
     expected = stock(tokens, size, always_partition=True)[0]
     torch.manual_seed(1)
-    torch.testing.assert_close(swin.SwinBlock(stock)(tokens, size), expected)
+    torch.testing.assert_close(common_swin.SwinBlock(stock)(tokens, size), expected)
 
 
 @pytest.mark.parametrize("build", [tiny_rs_dino, tiny_fr])
@@ -152,13 +152,13 @@ def test_inference_shortcuts_change_nothing(build, monkeypatch):
     model, processor = build()
     inputs = processor([noise(96, 70), noise(96, 70, 1)], ["ship", "storage tank"])
     expected = shaken(model)(**inputs)
-    monkeypatch.setattr(layers, "TOKENS_AT_ONCE", 50)
+    monkeypatch.setattr(common_layers, "TOKENS_AT_ONCE", 50)
     with torch.inference_mode():
         torch.testing.assert_close(dict(model(**inputs)), dict(expected), rtol=1e-4, atol=1e-4)
 
 
 def test_a_hooked_layer_is_not_skipped():
-    network = layers.FeedForward(4, 8, torch.nn.ReLU())
+    network = common_layers.FeedForward(4, 8, torch.nn.ReLU())
     network.fc1.register_forward_hook(lambda layer, inputs, output: 0 * output)
     with torch.inference_mode():
         assert not network(torch.randn(1, 3, 4)).any()

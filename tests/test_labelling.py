@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import corners, noise, shaken, tiny_rs_dino
-from skyground.processing.tile_reader import Answer
+from skyground.processing.scene_tile_reader import Answer
 
 import skyground
 from skyground.processing import Vocabulary

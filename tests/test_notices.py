@@ -13,7 +13,7 @@ from helpers import noise, tiny_tokenizer, write_raster
 from PIL import Image, ImageColor
 from rasterio.transform import from_origin
 from skyground.processing.pipeline_grounding import ignored_words
-from skyground.processing.prompts import encode_prompts
+from skyground.processing.text_prompts import encode_prompts
 
 import skyground
 from skyground.processing import box_dict, check_labels, open_image, without_secrets

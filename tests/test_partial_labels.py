@@ -7,12 +7,12 @@ import pytest
 import torch
 from helpers import noise, shaken, tiny_rs_dino
 from PIL import Image, ImageDraw
-from skyground.modeling.dense_proposals import assign_densely, is_duplicate
-from skyground.modeling.geometry import token_grid
-from skyground.modeling.heads import Prediction
-from skyground.modeling.losses import layer_losses
-from skyground.modeling.matching import Assignment
-from skyground.modeling.targets import pad_targets
+from skyground.modeling.common_targets import pad_targets
+from skyground.modeling.dino_dense_proposals import assign_densely, is_duplicate
+from skyground.modeling.dino_geometry import token_grid
+from skyground.modeling.dino_heads import Prediction
+from skyground.modeling.dino_losses import layer_losses
+from skyground.modeling.dino_matching import Assignment
 from torchvision.ops import box_iou
 
 from skyground.data.builder import load_labelled

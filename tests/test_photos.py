@@ -7,7 +7,7 @@ from helpers import noise, write_raster
 from PIL import Image, ImageFile, ImageOps
 from rasterio.crs import CRS
 
-from skyground.processing import image_size, open_image, photos, scratch
+from skyground.processing import image_photos, image_scratch, image_size, open_image
 
 PIXELS = noise(60, 90)
 WORLD_FILE = "0.5\n0\n0\n-0.5\n500000.25\n4999999.75\n"
@@ -33,8 +33,8 @@ def save_turned(path, orientation):
 @pytest.fixture(params=["small", "large"])
 def any_size(request, monkeypatch):
     if request.param == "large":
-        monkeypatch.setattr(photos, "MAX_PIXELS_IN_MEMORY", 0)
-        monkeypatch.setattr(scratch, "MOST_BYTES_IN_MEMORY", 0)
+        monkeypatch.setattr(image_photos, "MAX_PIXELS_IN_MEMORY", 0)
+        monkeypatch.setattr(image_scratch, "MOST_BYTES_IN_MEMORY", 0)
 
 
 @pytest.mark.parametrize(
@@ -131,14 +131,14 @@ def test_a_short_photo_is_an_error_even_if_pillow_is_told_to_pad(name, any_size,
 
 
 def test_a_large_photo_is_decoded_once_into_a_temporary_file(tmp_path, monkeypatch):
-    for module, name in ((photos, "MAX_PIXELS_IN_MEMORY"), (scratch, "MOST_BYTES_IN_MEMORY")):
+    for module, name in ((image_photos, "MAX_PIXELS_IN_MEMORY"), (image_scratch, "MOST_BYTES_IN_MEMORY")):
         monkeypatch.setattr(module, name, 0)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)
     Image.fromarray(PIXELS).save(path := tmp_path / "a.png")
     source = open_image(path)
     np.testing.assert_array_equal(source.scratch.array[..., :3], PIXELS)
 
-    monkeypatch.setattr(scratch.tempfile, "tempdir", str(tmp_path / "missing"))
+    monkeypatch.setattr(image_scratch.tempfile, "tempdir", str(tmp_path / "missing"))
     with pytest.raises(OSError, match=r"a\.png: .*TMPDIR"):
         open_image(path)
     path.unlink()

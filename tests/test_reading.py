@@ -9,7 +9,7 @@ import rasterio.shutil
 from helpers import REAL_DATA, corners, needs_real_data, noise, write_raster
 from PIL import Image, ImageOps
 
-from skyground.processing import image_size, open_image, pixels, raster_files, rasters, scratch
+from skyground.processing import image_pixels, image_raster_files, image_rasters, image_scratch, image_size, open_image
 
 PIXELS = noise(90, 120)
 
@@ -139,8 +139,8 @@ def test_too_many_pixels_are_refused_before_any_is_read(tmp_path):
 
 
 def test_resizing_in_pieces_equals_resizing_at_once(monkeypatch):
-    monkeypatch.setattr(pixels, "PIXELS_AT_ONCE", 1500)
-    monkeypatch.setattr(pixels, "WIDEST_PIECE", 40)
+    monkeypatch.setattr(image_pixels, "PIXELS_AT_ONCE", 1500)
+    monkeypatch.setattr(image_pixels, "WIDEST_PIECE", 40)
     area = (10.5, 3.25, 110.0, 90.0)
     for size in ((31, 23), (250, 200)):
         expected = Image.fromarray(PIXELS).resize(size, Image.Resampling.BILINEAR, area)
@@ -193,7 +193,7 @@ def test_a_name_that_is_not_utf8_is_read_or_named(driver, tmp_path):
 @pytest.mark.parametrize("layout", [{}, {"tiled": True, "blockxsize": 64, "blockysize": 64}])
 @pytest.mark.parametrize("compress", [None, "deflate"])
 def test_a_truncated_tiff_is_an_error_with_several_threads_too(layout, compress, tmp_path, monkeypatch):
-    monkeypatch.setitem(raster_files.GDAL_OPTIONS, "GDAL_NUM_THREADS", "4")
+    monkeypatch.setitem(image_raster_files.GDAL_OPTIONS, "GDAL_NUM_THREADS", "4")
     path = write_raster(tmp_path / "cut.tif", noise(300, 300), compress=compress, **layout)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(OSError, match=r"cut\.tif.*truncated"):
@@ -212,10 +212,16 @@ def test_a_large_striped_file_is_decoded_once_in_any_order(driver, tmp_path, mon
     values = PIXELS * np.uint16(8)
     values[:20, :50] = 0
     path = write_raster(tmp_path / "a.img", values, driver=driver, nodata=0, blockysize=4)
-    expected, windows, read_window = read(path), [], raster_files.RasterFile.read
-    for module, name in ((rasters, "CACHE_BYTES"), (scratch, "PIXELS_AT_ONCE"), (scratch, "MOST_BYTES_IN_MEMORY")):
+    expected, windows, read_window = read(path), [], image_raster_files.RasterFile.read
+    for module, name in (
+        (image_rasters, "CACHE_BYTES"),
+        (image_scratch, "PIXELS_AT_ONCE"),
+        (image_scratch, "MOST_BYTES_IN_MEMORY"),
+    ):
         monkeypatch.setattr(module, name, 1000)
-    monkeypatch.setattr(raster_files.RasterFile, "read", lambda *given: windows.append(given[2]) or read_window(*given))
+    monkeypatch.setattr(
+        image_raster_files.RasterFile, "read", lambda *given: windows.append(given[2]) or read_window(*given)
+    )
     with open_image(path, stretch="0,2040") as source:
         source.stretch = open_image(np.dstack([values, values[..., 0]])).stretch
         for left, top in np.random.default_rng(0).integers(0, 60, (30, 2)).tolist():

@@ -13,7 +13,7 @@ from torch._subclasses import FakeTensorMode
 from torch.utils._pytree import tree_leaves
 
 import skyground
-from skyground.modeling import compiling, constants, kernels, replay, text_encoder
+from skyground.modeling import common_constants, dino_text_encoder, kernel_base, runtime_compiling, runtime_replay
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 LANGUAGE_MODEL = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -39,7 +39,7 @@ pytestmark = pytest.mark.filterwarnings("error:.*cannot be recorded")
 def graphs(monkeypatch):
     if DEVICE.type == "cpu":
         imitate_graphs(monkeypatch)
-    monkeypatch.setattr(replay, "CALLS_BEFORE_RECORDING", 1)
+    monkeypatch.setattr(runtime_replay, "CALLS_BEFORE_RECORDING", 1)
 
 
 class Subject:
@@ -60,7 +60,7 @@ class Subject:
             torch.testing.assert_close(dict(found), dict(self.model(**inputs)), rtol=1e-3, atol=1e-3)
 
     def graphs(self):
-        return replay.replayer_of(self.model)._graphs()
+        return runtime_replay.replayer_of(self.model)._graphs()
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -110,8 +110,8 @@ def test_a_changed_model_gives_its_new_answer(change):
 def test_a_graph_keeps_the_constants_that_the_cache_drops():
     subject = Subject("chagavlf")
     subject.check(2)
-    for number in range(2 * constants.MOST_CACHED):
-        constants.floats((float(number),), DEVICE)
+    for number in range(2 * common_constants.MOST_CACHED):
+        common_constants.floats((float(number),), DEVICE)
     gc.collect()
     subject.check()
 
@@ -127,16 +127,16 @@ def test_autocast_gets_graphs_of_its_own():
 
 
 def test_memory_is_bounded_and_given_back(monkeypatch):
-    monkeypatch.setattr(replay, "MOST_GRAPHS", 3)
-    monkeypatch.setattr(replay, "MOST_MISSES", 12)
-    monkeypatch.setattr(text_encoder, "MOST_PROMPTS", 2)
+    monkeypatch.setattr(runtime_replay, "MOST_GRAPHS", 3)
+    monkeypatch.setattr(runtime_replay, "MOST_MISSES", 12)
+    monkeypatch.setattr(dino_text_encoder, "MOST_PROMPTS", 2)
     subject, recorded = Subject("nano"), set()
-    replayer = replay.replayer_of(subject.model)
+    replayer = runtime_replay.replayer_of(subject.model)
     for number in range(7):
         subject.check(2, size=(48, 48 + number), text=[str(number)])
         recorded |= {graph.inputs[0].shape for graph in subject.graphs()}
         assert len(subject.graphs()) <= 3 and len(replayer.signatures) <= 13
-        assert len(text_encoder._remembered[subject.model.text_encoder]) <= 2
+        assert len(dino_text_encoder._remembered[subject.model.text_encoder]) <= 2
     assert len(recorded) > 3  # later shapes get their turn
     copy.deepcopy(subject.model).train()
     assert subject.graphs()
@@ -150,7 +150,7 @@ def test_memory_is_bounded_and_given_back(monkeypatch):
 
 
 def test_no_graph_is_recorded_past_the_limit_in_bytes(monkeypatch):
-    monkeypatch.setattr(replay, "MOST_BYTES", 1000)
+    monkeypatch.setattr(runtime_replay, "MOST_BYTES", 1000)
     subject = Subject()
     subject.check(3)
     assert len(subject.graphs()) == 1
@@ -163,7 +163,7 @@ def test_a_gpu_pass_touches_nothing_on_the_host(name, is_autocast, monkeypatch):
     """With tensors that have only a shape, a type and a device. Reading a value, or mixing devices, is an error."""
     subject, devices = Subject(name), set()
     model, text = subject.model, subject.model.text_encoder(subject.inputs(text=["ship"])["input_ids"])
-    monkeypatch.setattr(kernels, "_can_launch", lambda _: True)
+    monkeypatch.setattr(kernel_base, "_can_launch", lambda _: True)
 
     def moved(tensor):
         dtype = torch.float16 if tensor.is_floating_point() and not is_autocast else tensor.dtype
@@ -218,8 +218,8 @@ def test_a_pass_that_waits_for_the_gpu_still_runs():
 
 def test_only_a_long_job_is_compiled(monkeypatch):
     subject, compiles = Subject(), []
-    monkeypatch.setattr(compiling, "use_kernels", lambda _: True)
-    monkeypatch.setattr(replay, "compiled_layers", lambda: compiles.append(1) or torch.no_grad())
+    monkeypatch.setattr(runtime_compiling, "use_kernels", lambda _: True)
+    monkeypatch.setattr(runtime_replay, "compiled_layers", lambda: compiles.append(1) or torch.no_grad())
     subject.model.expect_passes(10)
     subject.check(3)
     assert not compiles
@@ -245,15 +245,15 @@ def test_layers_compile_whole_and_learn_the_same(name, monkeypatch):
 
     expected, counters = learn(), torch._dynamo.utils.counters
     counters.clear()
-    with compiling.compiled_layers():
+    with runtime_compiling.compiled_layers():
         torch.testing.assert_close(learn(), expected, rtol=1e-5, atol=1e-5)
     assert counters["frames"]["ok"] == counters["frames"]["total"] > 0 and not counters["graph_break"]
 
 
 def test_training_compiles_a_bounded_number_of_shapes(monkeypatch):
     monkeypatch.setattr(torch, "compile", lambda method, dynamic: lambda tensor: "compiled")
-    layer = compiling.compilable(lambda tensor: "plain")
-    with compiling.compiled_layers():
+    layer = runtime_compiling.compilable(lambda tensor: "plain")
+    with runtime_compiling.compiled_layers():
         ways = [layer(torch.zeros(size)) for size in (1, 2, 1, 3, 4, 5, 2, 5)]
     assert ways == ["compiled"] * 5 + ["plain", "compiled", "plain"] and layer(torch.zeros(1)) == "plain"
 

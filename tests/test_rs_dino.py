@@ -3,15 +3,15 @@ import pytest
 import torch
 import transformers
 from helpers import corners, noise, random_labels, shaken, tiny_rs_dino, tiny_tokenizer, two_object_scene
-from skyground.modeling.heads import Prediction
-from skyground.modeling.targets import pad_targets
+from skyground.modeling.common_targets import pad_targets
+from skyground.modeling.dino_heads import Prediction
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 from torchvision.ops import box_convert, box_iou, generalized_box_iou
 
 import skyground
-from skyground.modeling import boxes as box_math
-from skyground.modeling import decoder, denoising, matching, query_selection, stage_attention
+from skyground.modeling import common_boxes as box_math
+from skyground.modeling import common_stage_attention, dino_decoder, dino_denoising, dino_matching, dino_query_selection
 from skyground.processing import iou
 
 NANO = {"geometry": "pixel", "content_queries": "selected", "standalone_phrases": True, "extra_matches": 2}
@@ -106,7 +106,7 @@ def test_matching_finds_each_of_two_thousand_boxes():
     labels, order = random_labels(2000, 5), torch.randperm(2000)
     logits = 10.0 * functional.one_hot(labels["class_labels"][order]) - 5
     targets = pad_targets([labels], torch.tensor([5]), 5)
-    [(matches, _)] = matching.match(
+    [(matches, _)] = dino_matching.match(
         [Prediction(logits[None], labels["boxes"][order][None])], targets, skyground.RSDinoConfig()
     )
     assert matches[0].tolist() == order.tolist()
@@ -125,7 +125,7 @@ def test_denoising_recovers_only_real_boxes():
     model, processor = tiny_rs_dino()
     text = model.text_encoder(**processor(text=[["ship"]] * 3))
     targets = pad_targets([random_labels(count, 1) for count in (0, 2, 9)], torch.ones(3), 1)
-    matches = denoising.make_denoising(targets, text, 4, 20).matches
+    matches = dino_denoising.make_denoising(targets, text, 4, 20).matches
     assert (matches[0] == -1).all() and (matches[:, 4:] == -1).all()
     assert sorted(matches[1, :4].tolist()) == [0, 0, 1, 1]
     assert len(set(matches[2, :4].tolist())) == 4
@@ -183,7 +183,7 @@ def test_special_starting_values_survive_initialisation():
     ("kernel", "spacing", "size"), [(5, 2, (9, 14)), (7, 3, (3, 4)), (9, 4, (41, 37)), (7, 1, (2, 2))]
 )
 def test_depthwise_convolution_equals_torchs_dilated_one(kernel, spacing, size):
-    layer, features = stage_attention.DepthwiseConv(5, kernel, spacing), torch.randn(2, 5, *size)
+    layer, features = common_stage_attention.DepthwiseConv(5, kernel, spacing), torch.randn(2, 5, *size)
     expected = functional.conv2d(features, layer.weight, layer.bias, 1, kernel // 2 * spacing, spacing, groups=5)
     torch.testing.assert_close(layer(features), expected)
 
@@ -191,8 +191,8 @@ def test_depthwise_convolution_equals_torchs_dilated_one(kernel, spacing, size):
 def test_grid_neighbours_are_image_neighbours():
     points = torch.cartesian_prod(torch.arange(5), torch.arange(5)).flip(-1)[None] * 7
     shuffled = points[:, torch.randperm(25)]
-    assert shuffled[:, query_selection.grid_order(shuffled)[0]].equal(points)
-    convolution, impulse = decoder.QueryGridConv(1), functional.one_hot(torch.tensor([12]), 25).float()[..., None]
+    assert shuffled[:, dino_query_selection.grid_order(shuffled)[0]].equal(points)
+    convolution, impulse = dino_decoder.QueryGridConv(1), functional.one_hot(torch.tensor([12]), 25).float()[..., None]
     torch.nn.init.ones_(convolution.weight)
     assert convolution(impulse).flatten().nonzero().flatten().tolist() == [6, 7, 8, 11, 12, 13, 16, 17, 18]
 

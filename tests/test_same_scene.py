@@ -8,9 +8,9 @@ from rasterio import warp
 from rasterio.transform import from_origin
 from scipy import ndimage
 from scipy.spatial import KDTree
-from skyground.processing.detections import Detections
-from skyground.processing.scaling import choose_scale
-from skyground.processing.scanning import Scanner, TileResult
+from skyground.processing.scene_detections import Detections
+from skyground.processing.scene_scaling import choose_scale
+from skyground.processing.scene_scanning import Scanner, TileResult
 
 from skyground.processing import open_image
 

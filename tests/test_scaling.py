@@ -4,7 +4,7 @@ import torch
 import transformers
 from helpers import noise, tiny_rs_dino, write_raster
 from rasterio.transform import from_origin
-from skyground.processing.scaling import choose_scale, square_size
+from skyground.processing.scene_scaling import choose_scale, square_size
 
 import skyground
 from skyground.processing import open_image

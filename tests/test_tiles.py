@@ -7,13 +7,13 @@ import pytest
 from helpers import REAL_DATA, needs_real_data, noise
 from PIL import Image
 from scipy.spatial import KDTree
-from skyground.processing.detections import Detections, overlapping_pairs
-from skyground.processing.scanning import Scanner, TileResult
-from skyground.processing.seams import merge_tiles
-from skyground.processing.tiling import plan_tiles
+from skyground.processing.scene_detections import Detections, overlapping_pairs
+from skyground.processing.scene_scanning import Scanner, TileResult
+from skyground.processing.scene_seams import merge_tiles
+from skyground.processing.scene_tiling import plan_tiles
 
 from skyground.data.label_files import parse_dota
-from skyground.processing import PixelSource, areas, intersections, iou, open_image, scanning, scratch
+from skyground.processing import PixelSource, areas, image_scratch, intersections, iou, open_image, scene_scanning
 
 TILINGS = [(800, 160), (512, 96)]
 
@@ -139,9 +139,9 @@ def test_a_large_scenes_reduced_views_do_not_read_it_again(overlap, scale, toler
     pixels = np.array(Image.fromarray(noise(7, 9)).resize((700, 505), Image.Resampling.BILINEAR).convert("RGBA"))
     pixels[:100, :300, 3] = 0
     expected, read_again = tiles_shown(pixels, (128, overlap), scale)
-    monkeypatch.setattr(scanning, "MOST_PIXELS_READ_AGAIN", 0)
+    monkeypatch.setattr(scene_scanning, "MOST_PIXELS_READ_AGAIN", 0)
     if place == "file":
-        monkeypatch.setattr(scratch, "MOST_BYTES_IN_MEMORY", 0)
+        monkeypatch.setattr(image_scratch, "MOST_BYTES_IN_MEMORY", 0)
     shown, read = tiles_shown(pixels, (128, overlap), scale)
     assert shown.keys() == expected.keys() and len({size for size, _ in shown}) == 3
     assert read <= read_again - 2 * 700 * 505
@@ -152,9 +152,9 @@ def test_a_large_scenes_reduced_views_do_not_read_it_again(overlap, scale, toler
 
 def test_without_room_for_a_copy_the_scene_is_read_again(monkeypatch, tmp_path):
     expected = tiles_shown(noise(300, 400), (128, 32), 1)
-    monkeypatch.setattr(scanning, "MOST_PIXELS_READ_AGAIN", 0)
-    monkeypatch.setattr(scratch, "MOST_BYTES_IN_MEMORY", 0)
-    monkeypatch.setattr(scratch.tempfile, "tempdir", str(tmp_path / "missing"))
+    monkeypatch.setattr(scene_scanning, "MOST_PIXELS_READ_AGAIN", 0)
+    monkeypatch.setattr(image_scratch, "MOST_BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr(image_scratch.tempfile, "tempdir", str(tmp_path / "missing"))
     np.testing.assert_equal(tiles_shown(noise(300, 400), (128, 32), 1), expected)
 
 

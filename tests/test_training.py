@@ -18,7 +18,7 @@ import skyground
 from skyground.data.builder import load_labelled
 from skyground.data.expressions import describe, write_expressions
 from skyground.evaluation import scoring
-from skyground.modeling import compiling
+from skyground.modeling import runtime_compiling
 from skyground.training import crops, loop
 from skyground.training.batches import PromptBatches
 from skyground.training.loop import Trainer
@@ -389,8 +389,8 @@ def test_configs_read_the_same_as_windows_saves_them(config):
 @pytest.mark.parametrize(("compile_seconds", "compiled_steps"), [(0.0, 2), (1e6, 0)])
 def test_only_a_long_run_compiles_its_layers(config, monkeypatch, compile_seconds, compiled_steps):
     entered = []
-    monkeypatch.setattr(compiling, "use_kernels", lambda _: True)
-    monkeypatch.setattr(compiling, "COMPILE_SECONDS", compile_seconds)
+    monkeypatch.setattr(runtime_compiling, "use_kernels", lambda _: True)
+    monkeypatch.setattr(runtime_compiling, "COMPILE_SECONDS", compile_seconds)
     monkeypatch.setattr(loop, "TIMED_STEPS", 2)
     monkeypatch.setattr(loop, "compiled_layers", lambda: entered.append(1) or torch.enable_grad())
     Trainer(load_recipe(config, ["validation=null"])).run()

@@ -13,7 +13,7 @@ import rasterio.shutil
 from helpers import noise, write_raster
 from PIL import Image
 
-from skyground.processing import downloads, open_image, public_name, raster_files
+from skyground.processing import image_downloads, image_raster_files, open_image, public_name
 
 PIXELS = noise(512, 512)
 SIGNATURE = "signature=first/SECRET"
@@ -40,8 +40,8 @@ def address(folder):
 
 @pytest.fixture(autouse=True)
 def impatient_with_threads(monkeypatch):
-    monkeypatch.setattr(downloads, "RETRY_SECONDS", (0, 0))
-    monkeypatch.setitem(raster_files.GDAL_OPTIONS, "GDAL_NUM_THREADS", "4")
+    monkeypatch.setattr(image_downloads, "RETRY_SECONDS", (0, 0))
+    monkeypatch.setitem(image_raster_files.GDAL_OPTIONS, "GDAL_NUM_THREADS", "4")
 
 
 def read(url):

@@ -13,7 +13,7 @@ from skyground.evaluation.detection_metric import DetectionMetric
 from skyground.evaluation.grounding_metric import GroundingMetric
 from skyground.evaluation.outcomes import Outcomes, Predicted, Reference
 from skyground.hub.loading import GROUNDING
-from skyground.processing import LowScoreWarning, Vocabulary, open_image
+from skyground.processing import SkygroundWarning, Vocabulary, open_image
 from skyground.scene.writers import pixel_boxes
 from skyground.sharing import is_main_process, shared_map
 
@@ -107,7 +107,7 @@ def score_expressions(finder: Any, data: LabelledSet, **options: Any) -> dict[st
             with open_image(row["image"]) as source:
                 yield [finder(source, [text], threshold=0.0, top_k=1, **options) for text in row["texts"]]
 
-    with warnings.catch_warnings(action="ignore", category=LowScoreWarning):
+    with warnings.catch_warnings(action="ignore", category=SkygroundWarning):
         by_image = _for_each_image(data, ground if finder.task == GROUNDING else detect)
     predictions = [pixel_boxes(answer)[0].tolist() if answer else None for answers in by_image for answer in answers]
     boxes, labels, kinds = (

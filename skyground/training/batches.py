@@ -132,6 +132,11 @@ class ExpressionBatches(Batches):
 
 
 class PromptBatches(Batches):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.wordings:
+            self.processor(text=[list(self.wordings)])  # refuses classes that the tokenizer cannot tell apart
+
     @cached_property
     def other_words(self) -> list[str]:
         words = sorted(word for word in self.processor.tokenizer.get_vocab() if word.isalpha() and len(word) > 2)

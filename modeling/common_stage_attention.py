@@ -1,0 +1,134 @@
+"""What refines each backbone stage: MSLKA, or the two modules that the paper compares it with.
+
+Each maps (B, C, H, W) to the same shape and starts as the identity, so a pretrained backbone is undisturbed.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers.modeling_layers import GradientCheckpointingLayer
+
+from .common_layers import Learned
+from .kernel_base import use_kernels
+from .kernel_depthwise import fused_depthwise
+from .runtime_compiling import compilable
+
+
+class DepthwiseConv(nn.Conv2d):
+    """A size-keeping depth-wise convolution."""
+
+    def __init__(self, channels: int, kernel: int, spacing: int = 1) -> None:
+        super().__init__(channels, channels, kernel, padding=kernel // 2, groups=channels)
+        self.spacing = spacing
+
+    def _convolve(self, grids: Tensor) -> Tensor:
+        # On a small grid the outer taps would only ever meet padding.
+        centre = self.kernel_size[0] // 2
+        reach = min(centre, max(grids.shape[2:]) - 1)
+        taps = slice(centre - reach, centre + reach + 1)
+        return functional.conv2d(grids, self.weight[..., taps, taps], self.bias, padding=reach, groups=self.groups)
+
+    def forward(self, features: Tensor) -> Tensor:
+        if use_kernels(features):
+            taps = self.weight[:, 0].permute(1, 2, 0)
+            return fused_depthwise(features.permute(0, 2, 3, 1), taps, self.bias, self.spacing).permute(0, 3, 1, 2)
+        return self._convolve(features) if self.spacing == 1 else self._convolve_sub_grids(features)
+
+    def _convolve_sub_grids(self, features: Tensor) -> Tensor:
+        """A dilated convolution as a plain one on each interleaved sub-grid: the same sums, on far faster kernels."""
+        batch, channels, height, width = features.shape
+        step = self.spacing
+        if height % step or width % step:
+            features = functional.pad(features, (0, -width % step, 0, -height % step))
+        rows, columns = features.shape[2] // step, features.shape[3] // step
+        grids = features.permute(0, 2, 3, 1).reshape(batch, rows, step, columns, step, channels)
+        grids = grids.permute(0, 2, 4, 1, 3, 5).reshape(-1, rows, columns, channels)  # B * step², rows, columns, C
+        grids = self._convolve(grids.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        woven = grids.reshape(batch, step, step, rows, columns, channels).permute(0, 3, 1, 4, 2, 5)
+        return woven.reshape(batch, rows * step, columns * step, channels)[:, :height, :width].permute(0, 3, 1, 2)
+
+
+class GatedLargeKernel(nn.Module):
+    """One scale of MSLKA (Eq. 1-2): a factorised large kernel times a local gate."""
+
+    def __init__(self, channels: int, kernel: int, dilation: int) -> None:
+        super().__init__()
+        self.local = DepthwiseConv(channels, kernel)
+        self.dilated = DepthwiseConv(channels, kernel + 2, dilation)
+        self.pointwise = nn.Conv2d(channels, channels, 1)
+        self.gate = DepthwiseConv(channels, kernel)
+
+    def forward(self, features: Tensor) -> Tensor:
+        features = features.contiguous(memory_format=torch.channels_last)
+        return self.pointwise(self.dilated(self.local(features))) * self.gate(features)
+
+
+class MSLKA(GradientCheckpointingLayer):
+    """Multi-scale large-kernel attention (section 3.2.2)."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.group_sizes = [(channels + group) // 3 for group in range(3)]
+        self.norm = nn.LayerNorm(channels)
+        self.expand = nn.Linear(channels, 2 * channels)
+        self.scales = nn.ModuleList(
+            GatedLargeKernel(size, kernel, dilation)
+            for size, (kernel, dilation) in zip(self.group_sizes, [(3, 2), (5, 3), (7, 4)], strict=True)
+        )
+        self.project = nn.Linear(channels, channels)
+        self.gain = Learned(channels)
+
+    @compilable
+    def forward(self, features: Tensor) -> Tensor:
+        features = features.permute(0, 2, 3, 1)  # B, H, W, C
+        *groups, value = self.expand(self.norm(features)).split([*self.group_sizes, features.shape[-1]], -1)
+        maps = [
+            scale(group.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+            for scale, group in zip(self.scales, groups, strict=True)
+        ]
+        return features.addcmul(self.project(torch.cat(maps, -1) * value), self.gain.weight).permute(0, 3, 1, 2)
+
+
+class CBAM(nn.Module):
+    """Channel attention, then spatial attention (Woo et al., 2018)."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        hidden = max(channels // 16, 8)
+        self.channel = nn.Sequential(nn.Linear(channels, hidden), nn.ReLU(), nn.Linear(hidden, channels))
+        self.spatial = nn.Conv2d(2, 1, 7, padding=3)
+        self.gain = Learned(channels, 1, 1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        channel_logits = self.channel(features.mean((2, 3))) + self.channel(features.amax((2, 3)))
+        attended = features * channel_logits.sigmoid()[..., None, None]
+        attended = attended * self.spatial(torch.stack([attended.mean(1), attended.amax(1)], 1)).sigmoid()
+        return features + self.gain.weight * attended
+
+
+class EMA(nn.Module):
+    """Efficient multi-scale attention (Ouyang et al., 2023): a 1×1 and a 3×3 branch weigh each other's maps."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.group_width = width = channels // math.gcd(channels, 8)
+        self.strips = nn.Conv2d(width, width, 1)
+        self.norm = nn.GroupNorm(width, width)
+        self.local = nn.Conv2d(width, width, 3, padding=1)
+        self.gain = Learned(channels, 1, 1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        groups = features.reshape(-1, self.group_width, *features.shape[2:])  # B * groups, C / groups, H, W
+        rows, columns = (self.strips(groups.mean(axis, keepdim=True)).sigmoid() for axis in (3, 2))
+        coarse, fine = self.norm(groups * rows * columns), self.local(groups)
+        logits = sum(
+            torch.einsum("gc,gchw->ghw", weigher.mean((2, 3)).softmax(1), weighed)
+            for weigher, weighed in ((coarse, fine), (fine, coarse))
+        )
+        attended = groups * torch.as_tensor(logits).sigmoid()[:, None]
+        return features + self.gain.weight * attended.reshape(features.shape)
+
+
+STAGE_ATTENTION: dict[str, type[nn.Module]] = {"mslka": MSLKA, "cbam": CBAM, "ema": EMA}
