@@ -4,10 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-import torch
-from torch import Tensor
-
 from .pipeline_base import ScenePipeline, box_dict
+from .pipeline_predictors import Predictor, fixed_class_predictor, prompt_predictor
 from .runtime_grouping import Job
 from .runtime_overlap import fetch_later
 from .scene_detections import Detections
@@ -15,9 +13,7 @@ from .scene_scaling import InputSize, choose_scale
 from .scene_scanning import Scanner, Tile, TileResult
 from .scene_tile_reader import Answer, TileReader
 from .text_labelling import PromptLabelling, VocabularyLabelling
-from .text_prompts import check_labels, encode_prompts, split_into_prompts, spoken
-
-Predictor = Callable[[Tensor], Iterator[Answer]]  # from pixels to an answer for each prompt
+from .text_prompts import check_labels
 
 
 class DetectionPipeline(ScenePipeline):
@@ -86,21 +82,7 @@ class DetectionPipeline(ScenePipeline):
         return PromptLabelling(sorted(labels), vocabulary)
 
     def _predictor(self, labels: list[str]) -> Predictor:
-        """The text is encoded once."""
-        model, tokenizer = self.model, self.processor.tokenizer
-        prompts = split_into_prompts(tokenizer, labels, model.config.max_text_len)
-        encoded = (self.ensure_tensor_on_device(**encode_prompts(tokenizer, [prompt])) for prompt in prompts)
-        texts = [model.text_encoder(**ids) for ids in encoded]
-        places = {label: place for place, label in enumerate(labels)}
-        columns = [torch.tensor([places[label] for label in prompt]) for prompt in prompts]
-
-        def predict(pixels: Tensor) -> Iterator[Answer]:
-            image = model.encode_images(pixels)
-            for text, own_columns in zip(texts, columns, strict=True):
-                output = model.detect(image, text)
-                yield Answer(output.label_logits, output.pred_boxes, own_columns)
-
-        return predict
+        return prompt_predictor(self.model, self.processor.tokenizer, labels)
 
     def _detect_tiles(self, predict: Predictor, reader: TileReader, tiles: list[Tile]) -> Iterator[TileResult]:
         """Starts the model. Nothing waits for it until the results are iterated."""
@@ -124,13 +106,4 @@ class FixedClassPipeline(DetectionPipeline):
     capacity_setting = "num_proposals"
 
     def _predictor(self, labels: list[str]) -> Predictor:
-        classes = self.model.config.classes
-        if unknown := [label for label in labels if spoken(label) not in classes]:
-            raise ValueError(f"this detector has no class {unknown[0]!r}; its classes are {', '.join(classes)}")
-        own_columns = [classes.index(spoken(label)) for label in labels]
-
-        def predict(pixels: Tensor) -> Iterator[Answer]:
-            output = self.model(pixels)
-            yield Answer(output.label_logits[..., own_columns], output.pred_boxes, torch.arange(len(labels)))
-
-        return predict
+        return fixed_class_predictor(self.model, labels)
