@@ -76,7 +76,7 @@ def test_pipelines_give_the_same_answers_from_graphs(detector_folder, grounder_f
         with monkeypatch.context() as patch:
             imitate_graphs(patch)
             assert_same(finder(photos * 2, ["ship", "the tank"], threshold=0, batch_size=2), expected * 2)
-        assert runtime_replay.runtime_replayer_of(finder.model)._graphs()
+        assert runtime_replay.replayer_of(finder.model)._graphs()
 
 
 def test_a_bad_file_costs_no_other_its_result(detector_folder, photos, tmp_path):
