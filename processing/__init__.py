@@ -3,7 +3,7 @@
 from .image_georeference import WGS84, Georeference
 from .image_locations import is_url, public_name
 from .image_opening import image_size, open_image
-from .image_pixels import ArraySource, PixelSource
+from .image_pixels import ArraySource, PixelSource, Window
 from .image_stretch import StretchLimits
 from .pipeline_base import Outcome, box_dict, rows_in
 from .pipeline_detection import DetectionPipeline, FixedClassPipeline
@@ -51,6 +51,7 @@ __all__ = [
     "StretchLimits",
     "UntrainedLabelWarning",
     "Vocabulary",
+    "Window",
     "areas",
     "box_dict",
     "check_expressions",

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise, product
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
@@ -20,10 +20,26 @@ SAMPLE_WINDOWS, SAMPLE_SIDE = 12, 128
 SWEEP_SIDE, SWEEP_SAMPLES = 1024, 1 << 22
 
 
+class Region(Protocol):
+    """The part of an image that is to be searched, in the image's own pixels."""
+
+    @property
+    def pixel_count(self) -> float: ...
+
+    def touches(self, box: Sequence[float]) -> bool: ...
+
+    def bounds_in(self, box: Sequence[float]) -> Sequence[float]:
+        """The bounds of what lies in a box that it touches."""
+
+    def holds(self, points: np.ndarray) -> np.ndarray:
+        """For (N, 2) points, whether each is inside."""
+
+
 class PixelSource:
     """A subclass reads raw bands; this class turns them into what a person would see."""
 
     georeference: Any = None
+    region: Region | None = None  # only the tiles that touch it are searched, and only objects centred in it count
 
     def __init__(self, name: str, width: int, height: int) -> None:
         if not 0 < width * height <= MAX_PIXELS:

@@ -95,23 +95,42 @@ class DecodedRows:
 
 
 class ReducedCopy(PixelSource):
-    """An image at a smaller size, put together from its tiles as they pass."""
+    """An image at a smaller size, put together from its tiles as they pass.
 
-    def __init__(self, name: str, size: tuple[int, int], tiles: Sequence[Window]) -> None:
+    Tiles that did not pass, such as those of another process, are fetched with `read_tile` when they are needed.
+    """
+
+    def __init__(
+        self, name: str, size: tuple[int, int], tiles: Sequence[Window], read_tile: Callable[[Window], Image.Image]
+    ) -> None:
         super().__init__(name, *size)
         self.pixels = Scratch((self.height, self.width, 4), np.dtype(np.uint8))
         self.steps = np.tile(np.divide(tiles[-1][2:], size), 2)
         self.missing = dict(zip(tiles, own_parts(tiles), strict=True))
+        self.spans = [np.unique([tile[axis::2] for tile in tiles], axis=0) for axis in (0, 1)]
+        self.read_tile = read_tile
 
     def add(self, tile: Window, image: Image.Image) -> None:
-        if (part := self.missing.pop(tile, None)) is None:
+        if (part := self.missing.get(tile)) is None:
             return
         window = left, top, right, bottom = np.round(part / self.steps).astype(int).tolist()
         if left < right and top < bottom:
             box = (window * self.steps - tile[:2] * 2).clip(0, image.size * 2)
             reduced = resize(image, (right - left, bottom - top), tuple(box.tolist()))
             self.pixels.write(left, top, np.asarray(reduced.convert("RGBA")))
+        self.missing.pop(tile, None)  # last, since another thread may be about to read these pixels
 
     def read_bands(self, window: Window) -> Bands:
+        for tile in self._tiles_under(window):
+            if tile in self.missing:
+                self.add(tile, self.read_tile(tile))
         pixels = self.pixels.read(window)
         return pixels[..., :3], pixels[..., 3] > 0
+
+    def _tiles_under(self, window: Window) -> list[Window]:
+        starts, ends = np.multiply(window, self.steps).reshape(2, 2)
+        columns, rows = (
+            spans[(spans[:, 0] <= end) & (spans[:, 1] >= start)].tolist()
+            for spans, start, end in zip(self.spans, starts, ends, strict=True)
+        )
+        return [(left, top, right, bottom) for top, bottom in rows for left, right in columns]

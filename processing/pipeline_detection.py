@@ -9,11 +9,15 @@ from .pipeline_predictors import Predictor, fixed_class_predictor, prompt_predic
 from .runtime_grouping import Job
 from .runtime_overlap import fetch_later
 from .scene_detections import Detections
+from .scene_resuming import TileStore, remembering
 from .scene_scaling import InputSize, choose_scale
-from .scene_scanning import Scanner, Tile, TileResult
+from .scene_scanning import Detect, Scanner, Share, Tile, TileResult
 from .scene_tile_reader import Answer, TileReader
 from .text_labelling import PromptLabelling, VocabularyLabelling
 from .text_prompts import check_labels
+
+# For long jobs. A pipeline that runs this one gets them from the commands by listing them, and passes them on.
+JOB_OPTIONS = ("on_progress", "tile_store", "share")
 
 
 class DetectionPipeline(ScenePipeline):
@@ -21,7 +25,7 @@ class DetectionPipeline(ScenePipeline):
     cpu_batch_size, gpu_batch_size = 1, 8  # tiles
     mixes_texts = False
     capacity_setting = "num_queries"
-    model_options = ("threshold", "top_k", "scale", "whole_size", "nms_threshold", "batch_size", "on_progress")
+    model_options = ("threshold", "top_k", "scale", "whole_size", "nms_threshold", "batch_size", *JOB_OPTIONS)
 
     def __call__(self, image: Any, candidate_labels: Any = None, **options: Any) -> Any:
         """For each image a list of {"score", "label", "box"}, best first. A label is one of the caller's strings."""
@@ -40,6 +44,8 @@ class DetectionPipeline(ScenePipeline):
         whole_size: int | None = None,
         nms_threshold: float | None = None,
         on_progress: Callable[[int, int], None] | None = None,
+        tile_store: TileStore | None = None,
+        share: Share | None = None,
     ) -> list[tuple[Detections, list[str]]]:
         config = self.model.config
         threshold = config.threshold if threshold is None else threshold
@@ -58,8 +64,10 @@ class DetectionPipeline(ScenePipeline):
         sources, labelling = [job.source for job in jobs], self._labelling(jobs[0].text)
         overlap = config.nms_threshold if nms_threshold is None else nms_threshold
         reader = TileReader(labelling, threshold, overlap, config, getattr(config, self.capacity_setting))
-        detect = partial(self._detect_tiles, self._predictor(labelling.prompt), reader)
-        scanner = Scanner(detect, config.tile_size, config.tile_overlap, batch_size, report)
+        detect: Detect = partial(self._detect_tiles, self._predictor(labelling.prompt), reader)
+        if tile_store is not None:
+            detect = remembering(detect, tile_store, repr((labelling.labels, threshold, overlap)))
+        scanner = Scanner(detect, config.tile_size, config.tile_overlap, batch_size, report, share)
         if whole_size is not None:
             by_source = scanner.glance(sources, whole_size)
         else:

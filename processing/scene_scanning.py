@@ -4,17 +4,19 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from .image_pixels import MAX_PIXELS, PixelSource, Window
 from .image_scratch import NoRoom, ReducedCopy
 from .runtime_overlap import one_behind, read_ahead
-from .scene_detections import Detections, areas
+from .scene_detections import Detections, areas, intersections
 from .scene_scaling import InputSize, square_size
 from .scene_seams import Merged, merge_scales, merge_tiles
-from .scene_tiling import plan_tiles, round_up, split_tile
+from .scene_tiling import plan_some_tiles, plan_tiles, round_up, split_tile
 
 MAX_SCALE = 16
 REDUCTIONS = (3, 9)  # of the further views in which large objects are sought
@@ -22,6 +24,7 @@ LARGE_OBJECT = 0.4  # of a tile's side
 SMALLEST_INPUT, SMALLEST_SPLIT = 64, 96
 MIN_VALID_SHARE = 0.3
 MOST_PIXELS_READ_AGAIN = 1 << 24
+LEAST_SHARE_COPIED = 0.5  # of a source: the reduced copy takes room for all of it
 
 
 class Tile(NamedTuple):
@@ -40,7 +43,13 @@ class TileResult(NamedTuple):
     is_full: bool  # the model may have run out of queries
 
 
-@dataclass
+Detect = Callable[[list[Tile]], Iterable[TileResult]]  # it may go on working until its result is iterated
+TileJob = tuple["View", Window]
+Work = Callable[[Sequence[TileJob]], list[TileResult | None]]  # None for a tile without data
+Share = Callable[[Work, Sequence[TileJob]], list[TileResult | None]]  # splits the work; every process gets all results
+
+
+@dataclass(eq=False)
 class View:
     """One image at one size, with what its tiles have given so far."""
 
@@ -62,19 +71,16 @@ class View:
 
     def read(self, window: Window) -> Tile:
         origin = self.finer.copy if self.finer and self.finer.copy else self.source
-        scale = np.divide(self.size, (origin.width, origin.height))
-        if (scale == 1).all():
-            image = origin.read(window)
-        else:
-            size = (window[2] - window[0], window[3] - window[1])
-            image = origin.read_resized((window / np.tile(scale, 2)).tolist(), size)
+        image = _read_scaled(origin, self.size, window)
         if self.copy:
             self.copy.add(window, image)
         return Tile(self, window, np.asarray(image))
 
     def merged(self) -> Merged:
         """In the source's own pixels."""
-        found, is_cut = merge_tiles(self.windows, self.found, *self.size)
+        order = sorted(range(len(self.windows)), key=lambda place: self.windows[place][1::-1])  # ties go by place
+        windows, per_tile = [self.windows[place] for place in order], [self.found[place] for place in order]
+        found, is_cut = merge_tiles(windows, per_tile, *self.size)
         found = found.moved(1 / self.scale)
         np.clip(found.boxes, 0, [self.source.width, self.source.height] * 2, out=found.boxes)
         return Merged(found, is_cut)
@@ -84,46 +90,70 @@ class View:
 class Scanner:
     """Takes several images at once, so that their tiles fill batches together."""
 
-    detect: Callable[[list[Tile]], Iterable[TileResult]]  # it may go on working until its result is iterated
+    detect: Detect
     tile_size: int
     overlap: int
     batch_size: int = 1
     on_progress: Callable[[int, int], None] | None = None  # tiles done, tiles known
+    share: Share | None = None  # with processes that scan the same sources
 
     def scan(
         self, sources: Sequence[PixelSource], scales: Sequence[float], input_size: InputSize | None = None
     ) -> list[Detections]:
-        """For each source every object, best first, in its own pixels.
+        """For each source every object in its region, best first, in its own pixels.
 
         A scale applies once the pixels are square on the ground. An image that then fits `input_size` is not cut.
         """
         plans = [self._plan_views(source, scale, input_size) for source, scale in zip(sources, scales, strict=True)]
         self._search([view for views in plans for view in views.values()], may_split=True)
-        return [self._merge_views(views) for views in plans]
+        return [_in_region(self._merge_views(views), views[1].source) for views in plans]
 
     def glance(self, sources: Sequence[PixelSource], side: int) -> list[Detections]:
         """The RS-DINO paper's protocol: the whole image squeezed into one square."""
         views = [View(source, (side, side), [(0, 0, side, side)]) for source in sources]
         self._search(views, may_split=False)
-        return [view.merged().found.best_first() for view in views]
+        return [_in_region(view.merged().found.best_first(), view.source) for view in views]
 
     def _plan_views(self, source: PixelSource, scale: float, input_size: InputSize | None) -> dict[int, View]:
         """The views by their reduction."""
         size = np.multiply(square_size(source), scale)
         if input_size and scale > 0 and input_size.scale_for(size.tolist()) >= 1 - 1e-9:
             return {1: View(source, _rounded(size), [(0, 0, *_rounded(size))])}
-        if not 0 < scale <= MAX_SCALE or size.prod() > MAX_PIXELS:
+        if not 0 < scale <= MAX_SCALE or size.prod() * _searched_share(source) > MAX_PIXELS:
             limits = f"above 0, at most {MAX_SCALE}, and give at most {MAX_PIXELS:,} pixels"
             raise ValueError(f"the scale must be {limits}: {scale}")
         views = {}
         for factor in (1, *REDUCTIONS):
             # A view is worth a further reduction only if it holds more than one large object's width.
             if factor == 1 or size.max() * REDUCTIONS[0] / factor > 2 * LARGE_OBJECT * self.tile_size:
-                width, height = _rounded(size / factor)
-                tiles = plan_tiles((0, 0, width, height), self.tile_size, self.overlap)
-                views[factor] = View(source, (width, height), tiles)
-        _read_once(views[1], list(views.values())[1:])
+                views[factor] = view = View(source, _rounded(size / factor), [])
+                view.pending = self._plan_tiles(view, may_trim=factor > 1)
+        self._read_once(views[1], list(views.values())[1:])
         return views
+
+    def _plan_tiles(self, view: View, may_trim: bool) -> list[Window]:
+        """A region gets the whole image's tiles, and so its boxes. Reduced tiles reach far, and are trimmed."""
+        whole, region, scale = (0, 0, *view.size), view.source.region, np.tile(view.scale, 2)
+        if region is None:
+            return plan_tiles(whole, self.tile_size, self.overlap)
+        tiles = plan_some_tiles(whole, self.tile_size, self.overlap, lambda tile: region.touches(tile / scale))
+        if not (may_trim and tiles):
+            return tiles
+        reach = max(self.overlap, LARGE_OBJECT * self.tile_size / 2) * np.array([-1, -1, 1, 1])
+        needed = np.array([region.bounds_in(tile / scale) for tile in tiles]) * scale + reach
+        return list(dict.fromkeys(map(tuple, intersections(np.array(tiles), needed.round().astype(int)).tolist())))
+
+    def _read_once(self, fine: View, reduced: Sequence[View]) -> None:
+        """Have a large scene's reduced views read a copy that is made from its fine tiles."""
+        source = fine.source
+        pixel_count = source.width * source.height
+        is_large = reduced and pixel_count > max(MOST_PIXELS_READ_AGAIN, 2 * math.prod(reduced[0].size))
+        if is_large and _searched_share(source) > LEAST_SHARE_COPIED:
+            tiles = plan_tiles((0, 0, *fine.size), self.tile_size, self.overlap)
+            with suppress(NoRoom):
+                fine.copy = ReducedCopy(source.name, reduced[0].size, tiles, partial(_read_scaled, source, fine.size))
+                for view in reduced:
+                    view.finer = fine
 
     def _merge_views(self, views: dict[int, View]) -> Detections:
         merged = views[1].merged()
@@ -138,15 +168,22 @@ class Scanner:
         """In rounds, since a full tile is searched again in pieces."""
         self._done = 0
         while ready := [view for view in views if view.pending and view.is_ready]:
-            self._known = self._done + sum(len(view.pending) for view in views)
             jobs = [(view, window) for view in ready for window in view.pending]
             for view in ready:
                 view.pending = []
-            for batch, results in one_behind((batch, self.detect(batch)) for batch in self._batches(jobs)):
-                for tile, (found, is_full) in zip(batch, results, strict=True):
-                    self._take(tile, found, is_full and may_split)
+            work = partial(self._detect_all, later=sum(len(view.pending) for view in views))
+            for (view, window), result in zip(jobs, self.share(work, jobs) if self.share else work(jobs), strict=True):
+                if result is not None:
+                    self._take(view, window, result.found, result.is_full and may_split)
 
-    def _batches(self, jobs: list[tuple[View, Window]]) -> Iterator[list[Tile]]:
+    def _detect_all(self, jobs: Sequence[TileJob], later: int) -> list[TileResult | None]:
+        by_job, known = {}, self._done + len(jobs) + later
+        for batch, results in one_behind((batch, self.detect(batch)) for batch in self._batches(jobs, known)):
+            for tile, (found, is_full) in zip(batch, results, strict=True):
+                by_job[tile.view, tile.window] = TileResult(_on_data(found, tile.pixels), is_full)
+        return [by_job.get(job) for job in jobs]
+
+    def _batches(self, jobs: Sequence[TileJob], known: int) -> Iterator[list[Tile]]:
         """The tiles that hold data, in batches of one padded size."""
         waiting: dict[tuple[int, int], list[Tile]] = {}
         for tile in read_ahead(lambda job: job[0].read(job[1]), jobs, 2 * self.batch_size):
@@ -156,18 +193,17 @@ class Scanner:
                     yield waiting.pop(tile.padded_size)
             self._done += 1
             if self.on_progress:
-                self.on_progress(self._done, self._known)
+                self.on_progress(self._done, known)
         yield from waiting.values()
 
-    def _take(self, tile: Tile, found: Detections, is_full: bool) -> None:
-        view = tile.view
-        if is_full and max(tile.pixels.shape[:2]) > SMALLEST_SPLIT:
-            view.pending += split_tile(tile.window, self.overlap)
+    def _take(self, view: View, window: Window, found: Detections, is_full: bool) -> None:
+        if is_full and max(window[2] - window[0], window[3] - window[1]) > SMALLEST_SPLIT:
+            view.pending += split_tile(window, self.overlap)
             return
         if is_full:
             view.source.note("objects may be missing where they crowd; raise the scale")
-        view.windows.append(tile.window)
-        view.found.append(_on_data(found, tile.pixels).moved(shift=tile.window[:2]))
+        view.windows.append(window)
+        view.found.append(found.moved(shift=window[:2]))
 
 
 def _rounded(size: np.ndarray) -> tuple[int, int]:
@@ -175,14 +211,21 @@ def _rounded(size: np.ndarray) -> tuple[int, int]:
     return width, height
 
 
-def _read_once(fine: View, reduced: Sequence[View]) -> None:
-    """Have a large scene's reduced views read a copy that is made from its fine tiles."""
-    pixel_count = fine.source.width * fine.source.height
-    if reduced and pixel_count > max(MOST_PIXELS_READ_AGAIN, 2 * math.prod(reduced[0].size)):
-        with suppress(NoRoom):
-            fine.copy = ReducedCopy(fine.source.name, reduced[0].size, fine.pending)
-            for view in reduced:
-                view.finer = fine
+def _read_scaled(source: PixelSource, size: tuple[int, int], window: Window) -> Image.Image:
+    """A window of the source as it would be at `size`."""
+    scale = np.divide(size, (source.width, source.height))
+    if (scale == 1).all():
+        return source.read(window)
+    return source.read_resized((window / np.tile(scale, 2)).tolist(), (window[2] - window[0], window[3] - window[1]))
+
+
+def _searched_share(source: PixelSource) -> float:
+    return 1.0 if source.region is None else source.region.pixel_count / (source.width * source.height)
+
+
+def _in_region(found: Detections, source: PixelSource) -> Detections:
+    centres = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2
+    return found if source.region is None else found[source.region.holds(centres)]
 
 
 def _on_data(found: Detections, pixels: np.ndarray) -> Detections:

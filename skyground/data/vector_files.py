@@ -119,7 +119,7 @@ def _read_layer(path: Path, name: str | None) -> MapLayer:
         note_read(file)
     try:
         # The warnings are of Z and M values, which boxes do not have.
-        with _plainly_named(path) as source, warnings.catch_warnings(action="ignore"):
+        with plainly_named(path) as source, warnings.catch_warnings(action="ignore"):
             name = name or _labelled_layer(path, source)
             about, ids, shapes, columns = pyogrio.raw.read(source, layer=name, force_2d=True, return_fids=True)
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
@@ -135,7 +135,7 @@ def _read_layer(path: Path, name: str | None) -> MapLayer:
 
 
 @contextmanager
-def _plainly_named(path: Path) -> Iterator[Path]:
+def plainly_named(path: Path) -> Iterator[Path]:
     """pyogrio takes a `!` or `;` in a path for a part of a URL, so such a layer is read from a copy."""
     if not set("!;") & set(str(path)):
         yield path
