@@ -1,10 +1,19 @@
 """Processors, pipelines, image reading and tiling. Flat and self-contained like modeling/, which they never import."""
 
 from .image_georeference import WGS84, Georeference
-from .image_locations import is_url, public_name
-from .image_opening import image_size, open_image
-from .image_pixels import ArraySource, PixelSource, Window
-from .image_stretch import StretchLimits
+from .image_locations import is_url, public_name, sidecars, with_sidecars
+from .image_opening import PHOTO_ENDINGS, image_size, open_image, start_opening, survey_image
+from .image_pixels import (
+    SAMPLE_SIDE,
+    SAMPLE_WINDOWS,
+    SWEEP_SAMPLES,
+    SWEEP_SIDE,
+    ArraySource,
+    Bands,
+    PixelSource,
+    Window,
+)
+from .image_stretch import UNSTRETCHED, StretchLimits, is_featureless
 from .pipeline_base import Outcome, box_dict, rows_in
 from .pipeline_detection import DetectionPipeline, FixedClassPipeline
 from .pipeline_grounding import GroundingPipeline, named_class
@@ -25,14 +34,22 @@ from .processing_fr import FRGroundingProcessor
 from .processing_rs_dino import RSDinoProcessor
 from .runtime_precision import fast_dtype, has_native_bfloat16
 from .scene_detections import areas, intersections, iou
+from .scene_tiling import plan_some_tiles, plan_tiles
 from .text_labelling import rescale
 from .text_prompts import check_expressions, check_labels, spoken
 from .text_vocabulary import ANY_OBJECT, Vocabulary
 
 __all__ = [
     "ANY_OBJECT",
+    "PHOTO_ENDINGS",
+    "SAMPLE_SIDE",
+    "SAMPLE_WINDOWS",
+    "SWEEP_SAMPLES",
+    "SWEEP_SIDE",
+    "UNSTRETCHED",
     "WGS84",
     "ArraySource",
+    "Bands",
     "DetectionPipeline",
     "FRGroundingProcessor",
     "FixedClassPipeline",
@@ -62,13 +79,20 @@ __all__ = [
     "image_size",
     "intersections",
     "iou",
+    "is_featureless",
     "is_url",
     "join_doubts",
     "named_class",
     "open_image",
+    "plan_some_tiles",
+    "plan_tiles",
     "public_name",
     "rescale",
     "rows_in",
+    "sidecars",
     "spoken",
+    "start_opening",
+    "survey_image",
+    "with_sidecars",
     "without_secrets",
 ]

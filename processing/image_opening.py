@@ -3,7 +3,7 @@
 import base64
 import os
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +12,8 @@ import numpy as np
 from PIL import Image
 
 from .image_downloads import fetch, with_retries
-from .image_locations import TemporaryPath, is_url, public_name, with_sidecars
+from .image_georeference import Georeference
+from .image_locations import TemporaryPath, is_url, public_name, sidecars, with_sidecars
 from .image_photos import PhotoSource, is_photo, photo_reader, read_header, read_orientation
 from .image_pixels import ArraySource, PixelSource, viewed_array
 from .image_raster_files import RasterFile
@@ -30,6 +31,17 @@ class Opening(NamedTuple):
     finish: Callable[[], PixelSource]
 
 
+class Header(NamedTuple):
+    """What is known of an image before its pixels are read. Sizes and places are as `open_image` gives them."""
+
+    size: tuple[int, int]
+    georeference: Georeference | None = None
+    dtype: str = "uint8"
+    is_grey: bool = False
+    tags: dict[str, str] = {}
+    is_photo: bool = True  # and so is decoded whole
+
+
 def open_image(
     image: Any, bands: Sequence[int] | None = None, stretch: str | None = None, timeout: float | None = 120
 ) -> PixelSource:
@@ -38,11 +50,14 @@ def open_image(
 
 
 def start_opening(
-    image: Any, bands: Sequence[int] | None = None, stretch: str | None = None, timeout: float | None = 120
+    image: Any,
+    bands: Sequence[int] | None = None,
+    stretch: str | StretchLimits | None = None,
+    timeout: float | None = 120,
 ) -> Opening:
     if isinstance(image, PixelSource):
         return _opened(image)
-    limits = None if stretch is None else StretchLimits.parse(stretch)
+    limits = stretch if stretch is None or isinstance(stretch, StretchLimits) else StretchLimits.parse(stretch)
     if isinstance(image, Image.Image):
         return _opened(ArraySource("the image", viewed_array(image), bands, limits))
     if hasattr(image, "__array__"):
@@ -71,6 +86,31 @@ def image_size(path: Path) -> tuple[int, int]:
     orientation = _last_orientation(header)
     with closing(RasterFile(public_name(str(path)), path.absolute())) as file:
         return turned_size((file.dataset.width, file.dataset.height), orientation)
+
+
+def survey_image(image: str, timeout: float | None = 120) -> Header:
+    name, location = public_name(image), _locate(image, timeout)
+    header = None if isinstance(location, str) else read_header(Path(location))
+    photo_size = header.size if header is not None and is_photo(header) else None
+    orientation = _last_orientation(header)
+    if photo_size:
+        if sidecars(Path(location)):
+            with suppress(OSError):  # opening the photo says what is wrong with them
+                found = _survey_raster(RasterFile(name, location, lenient=True), orientation)
+                return Header(found.size, found.georeference, tags=found.tags)
+        return Header(turned_size(photo_size, orientation))
+    return _survey_raster(RasterFile(name, location, timeout), orientation)
+
+
+def _survey_raster(file: RasterFile, orientation: int) -> Header:
+    with closing(file):
+        dataset = file.dataset
+        stored = PixelSource(file.name, dataset.width, dataset.height)
+        stored.georeference = file.georeference(stored.note) if dataset.count else None
+        source, tags = turned(stored, orientation), file.tags()
+        has_palette = not dataset.count or dataset.colorinterp[0].name == "palette"
+        dtype, is_grey = ("uint8", False) if has_palette else (dataset.dtypes[0], dataset.count < 3)
+        return Header((source.width, source.height), source.georeference, dtype, is_grey, tags, is_photo=False)
 
 
 def _opened(source: PixelSource) -> Opening:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from .image_stretch import Stretch, StretchLimits, is_featureless
+from .image_stretch import UNSTRETCHED, Stretch, StretchLimits, is_featureless
 
 Window = tuple[int, int, int, int]  # left, top, right, bottom
 Bands = tuple[np.ndarray, np.ndarray | None]  # one or three (H, W, C); and which pixels hold data, or None if all do
@@ -41,8 +41,9 @@ class PixelSource:
     georeference: Any = None
     region: Region | None = None  # only the tiles that touch it are searched, and only objects centred in it count
 
-    def __init__(self, name: str, width: int, height: int) -> None:
-        if not 0 < width * height <= MAX_PIXELS:
+    def __init__(self, name: str, width: int, height: int, covered: float = math.inf) -> None:
+        """`covered` is how many pixels can hold data, in a source that is mostly empty."""
+        if not 0 < min(width * height, covered) <= MAX_PIXELS:
             raise ValueError(f"{name}: has {width:,} × {height:,} pixels; the limit is from 1 to {MAX_PIXELS:,}")
         self.name, self.width, self.height = name, width, height
         self.stretch: Stretch | None = None
@@ -50,6 +51,10 @@ class PixelSource:
 
     def read_bands(self, window: Window) -> Bands:
         raise NotImplementedError
+
+    def may_have_data(self, window: Window) -> bool:
+        """False where that is known without reading."""
+        return True
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -66,7 +71,7 @@ class PixelSource:
 
     def read(self, window: Window) -> Image.Image:
         """RGB, or RGBA whose alpha is 0 where there is no data."""
-        bands, valid = self._read_finite(window)
+        bands, valid = self.read_finite(window)
         valid = None if valid is None or valid.all() else valid
         if self.stretch is not None:
             bands = self.stretch.apply(bands)
@@ -88,14 +93,14 @@ class PixelSource:
         parts = {}
         for row, column in product(rows, columns):
             x, y = max(int(column.start) - margin, 0), max(int(row.start) - margin, 0)
-            piece = self.read(
-                (x, y, min(int(column.end) + margin, self.width), min(int(row.end) + margin, self.height))
-            )
-            box = (column.start - x, row.start - y, column.end - x, row.end - y)
-            parts[column.place, row.place] = resize(piece, (column.length, row.length), box)
-        if len(parts) == 1:
+            window = (x, y, min(int(column.end) + margin, self.width), min(int(row.end) + margin, self.height))
+            if self.may_have_data(window):
+                box = (column.start - x, row.start - y, column.end - x, row.end - y)
+                parts[column.place, row.place] = resize(self.read(window), (column.length, row.length), box)
+        is_complete = len(parts) == len(rows) * len(columns)
+        if is_complete and len(parts) == 1:
             return parts[0, 0]
-        image = Image.new(max(part.mode for part in parts.values()), size)
+        image = Image.new(max(part.mode for part in parts.values()) if is_complete else "RGBA", size)
         for corner, part in parts.items():
             image.paste(part, corner)
         return image
@@ -104,7 +109,7 @@ class PixelSource:
         """One stretch for the whole scene, so that a pixel's value never depends on its tile."""
         if dtype.kind not in "uif":
             raise ValueError(f"{self.name}: holds {dtype} values, which are not an image")
-        if dtype == np.uint8 and limits is None:
+        if limits is UNSTRETCHED or (dtype == np.uint8 and limits is None):
             return
         if limits is None or limits.are_percentiles:
             self.stretch = Stretch.fit(*self._sample(), limits)
@@ -123,16 +128,17 @@ class PixelSource:
         return sample, valid
 
     def _mosaic(self, columns: list[Span], rows: list[Span], step: int) -> tuple[np.ndarray, np.ndarray]:
-        def thinned(window: Window) -> tuple[np.ndarray, np.ndarray]:
-            bands, valid = self._read_finite(window)
-            bands = bands[::step, ::step].copy()
-            return bands, np.ones(bands.shape[:2], bool) if valid is None else valid[::step, ::step].copy()
-
-        grid = [[thinned((left, top, right, bottom)) for left, right in columns] for top, bottom in rows]
+        grid = [[self._thinned((left, top, right, bottom), step) for left, right in columns] for top, bottom in rows]
         sample, valid = (np.vstack([np.hstack([cell[part] for cell in row]) for row in grid]) for part in (0, 1))
         return sample, valid
 
-    def _read_finite(self, window: Window) -> Bands:
+    def _thinned(self, window: Window, step: int) -> tuple[np.ndarray, np.ndarray]:
+        bands, valid = self.read_finite(window)
+        bands = bands[::step, ::step].copy()
+        return bands, np.ones(bands.shape[:2], bool) if valid is None else valid[::step, ::step].copy()
+
+    def read_finite(self, window: Window) -> Bands:
+        """As `read_bands`, but what is not a number is no data."""
         bands, valid = self.read_bands(window)
         if bands.dtype.kind == "f":
             finite = np.asarray(np.isfinite(bands).all(2))

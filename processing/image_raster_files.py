@@ -6,7 +6,7 @@ import re
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -96,6 +96,12 @@ class RasterFile:
 
     def read_mask(self, band: int, window: Window) -> np.ndarray:
         return self._use(lambda dataset: dataset.read_masks(band, window=_ranges(window))) != 0
+
+    def tags(self) -> dict[str, str]:
+        """Its own, and those that GDAL takes from a satellite's files beside it."""
+        with suppress(UnicodeError):
+            return self._use(lambda dataset: {**dataset.tags(), **dataset.tags(ns="IMAGERY")})
+        return {}
 
     def georeference(self, note: Callable[[str], None]) -> Georeference | None:
         transform, crs, size = self._use(lambda dataset: (dataset.transform, dataset.crs, dataset.shape[::-1]))

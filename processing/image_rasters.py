@@ -9,7 +9,7 @@ import numpy as np
 from .image_pixels import Bands, PixelSource, Window, check_bands, masked
 from .image_raster_files import CACHE_BYTES, RasterFile
 from .image_scratch import DecodedRows, NoRoom
-from .image_stretch import StretchLimits
+from .image_stretch import UNSTRETCHED, StretchLimits
 
 VISIBLE = ("red", "green", "blue")
 INITIALS = {colour[0]: colour for colour in VISIBLE}
@@ -35,7 +35,8 @@ class RasterSource(PixelSource):
         self.nodata = dataset.nodatavals[self.bands[0] - 1]
         self.palette = self._read_palette() if colours[self.bands[0] - 1] == "palette" else None
         self.has_mask = file.has_mask(self.bands[0])
-        self.georeference = file.georeference(self.note)
+        if stretch is not UNSTRETCHED:  # a mosaic knows where its files lie, and opens each several times
+            self.georeference = file.georeference(self.note)
         corner, _ = self._decode((0, 0, 1, 1))
         self.rows = self._keep_rows(corner)
         self.choose_stretch(corner.dtype, stretch)

@@ -31,6 +31,9 @@ class StretchLimits(NamedTuple):
         raise ValueError(f"a stretch is two rising values such as 0,2047 or percentiles such as 2%,98%, not {text!r}")
 
 
+UNSTRETCHED = StretchLimits(0, 0, False)  # for a file whose raw bands go into a mosaic, which has its own stretch
+
+
 @dataclass(frozen=True)
 class Stretch:
     """Each band from `low` to `high`, along an inverse hyperbolic sine.

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
-from .image_pixels import PixelSource, Window
+from .image_pixels import Bands, PixelSource, Window
 
 Transpose = Image.Transpose
 # For each EXIF orientation: Pillow's name, and the same as a swap of the axes followed by a mirror of x and of y.
@@ -33,6 +33,7 @@ class TurnedSource(PixelSource):
         super().__init__(stored.name, *turned_size((stored.width, stored.height), orientation))
         self.stored, self.stretch, self.notes = stored, stored.stretch, stored.notes
         self.method, is_swapped, *mirrors = ORIENTATIONS[orientation]
+        self.is_swapped, self.steps = is_swapped, [-1 if is_mirrored else 1 for is_mirrored in mirrors]
         unmirror = np.column_stack([np.diag(np.where(mirrors, -1, 1)), np.multiply(mirrors, (self.width, self.height))])
         self.to_stored = unmirror[::-1] if is_swapped else unmirror  # an affine map, 2 × 3
         if place := stored.georeference:  # a world file speaks of the pixels as they are stored
@@ -40,9 +41,19 @@ class TurnedSource(PixelSource):
             self.georeference = replace(place, transform=type(place.transform)(*matrix.flatten().tolist()))
 
     def read(self, window: Window) -> Image.Image:
+        return self.stored.read(self._stored_window(window)).transpose(self.method)
+
+    def read_bands(self, window: Window) -> Bands:
+        def turn(values: np.ndarray) -> np.ndarray:
+            return (values.swapaxes(0, 1) if self.is_swapped else values)[:: self.steps[1], :: self.steps[0]]
+
+        bands, valid = self.stored.read_bands(self._stored_window(window))
+        return turn(bands), None if valid is None else turn(valid)
+
+    def _stored_window(self, window: Window) -> Window:
         corners = np.reshape(window, (2, 2)) @ self.to_stored[:, :2].T + self.to_stored[:, 2]
         left, top, right, bottom = np.sort(corners, 0).flatten().tolist()
-        return self.stored.read((left, top, right, bottom)).transpose(self.method)
+        return left, top, right, bottom
 
     def close(self) -> None:
         self.stored.close()

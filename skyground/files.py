@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import tempfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -101,11 +102,13 @@ def write_text(path: Path, text: str, kind: OutputKind) -> None:
         scratch.write_text(text, encoding="utf-8")
 
 
-def remove_leftovers(folder: Path) -> None:
-    """What a killed process was writing, in a folder that no other process writes to."""
+def remove_leftovers(folder: Path, names: Iterable[str] | None = None) -> None:
+    """What a killed process was writing: under these names, or in a whole folder that no other process writes to."""
+    prefixes = SCRATCH_PREFIX if names is None else tuple(map(_scratch_prefix, names))
     for scratch in folder.glob(f"{SCRATCH_PREFIX}*"):
-        _put_back(scratch)
-        shutil.rmtree(scratch, ignore_errors=True)
+        if scratch.name.startswith(prefixes):
+            _put_back(scratch)
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _identity(path: str | Path) -> tuple[int, int] | None:
@@ -146,7 +149,11 @@ def _naming_write_errors(path: Path) -> Iterator[None]:
 
 def _scratch_beside(path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
-    return Path(tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=path.parent))
+    return Path(tempfile.mkdtemp(prefix=_scratch_prefix(path.name), dir=path.parent))
+
+
+def _scratch_prefix(name: str) -> str:
+    return f"{SCRATCH_PREFIX}{zlib.crc32(os.fsencode(name)):08x}-"
 
 
 def _flush_to_disk(written: Path) -> None:

@@ -8,9 +8,11 @@ import pytest
 import torch
 import transformers
 from helpers import shaken, tiny_encoders, tiny_fr, tiny_rs_dino, tiny_tokenizer, two_object_scene
+from perfect import perfect_like
 
 import skyground
 from skyground.cli import main
+from skyground.scene import search
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -19,6 +21,7 @@ def private_dataset_cache(tmp_path_factory):
         folder = tmp_path_factory.mktemp("datasets")
         patch.setattr(datasets.config, "HF_DATASETS_CACHE", folder)
         patch.setenv("HF_DATASETS_CACHE", str(folder))
+        patch.setenv("SKYGROUND_JOBS", str(tmp_path_factory.mktemp("jobs")))
         yield
 
 
@@ -110,3 +113,15 @@ def serve():
     for server in servers:
         server.shutdown()
         server.server_close()
+
+
+@pytest.fixture
+def perfect(detector):
+    return perfect_like(detector)
+
+
+@pytest.fixture
+def run_perfect(run, perfect, monkeypatch):
+    """`skyground detect` for ships, with the perfect detector."""
+    monkeypatch.setattr(search, "pipeline", lambda *_: perfect)
+    return lambda *arguments: run("detect", "--labels", "ship", *arguments)

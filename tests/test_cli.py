@@ -38,7 +38,7 @@ def test_a_folder_becomes_one_layer_and_a_table_of_counts(detect, detector):
     status, out, _ = detect("ship", "my scenes", "--out", "ships.gpkg", "--plot", "view.png")
     found = skyground.detect("my scenes", ["ship"], detector, threshold=0)
     assert status == 0
-    assert out.split()[2:] == [str(found.counts()["ship"]), "ship"]
+    assert out.split()[2:4] == [str(found.counts()["ship"]), "ship"]
     info, _, _, fields = pyogrio.raw.read("ships.gpkg")
     columns = dict(zip(info["fields"], fields, strict=True))
     assert set(columns["image"]) == {"my scenes/a.tif", "my scenes/b.TIF"}

@@ -53,7 +53,7 @@ def test_a_stop_inside_a_label_stays(text):
 
 
 def test_labels_that_the_tokenizer_cannot_tell_apart_are_refused(detector):
-    with pytest.raises(ValueError, match="cannot read '飞机' or '汽车'"):
+    with pytest.raises(ValueError, match=r"cannot read '(飞机|汽车)' or '(飞机|汽车)'"):
         detector(noise(64, 64), "飞机, 汽车")
     with pytest.raises(ValueError, match="cannot read"):  # as training encodes its prompts
         encode_prompts(tiny_tokenizer(), [["ship", "飞机", "汽车"]])
@@ -147,7 +147,8 @@ def test_an_unforeseen_error_costs_only_its_own_file(detector, monkeypatch):
         return {}[0] if jobs[0].source.name == "odd.tif" else forward(jobs, **settings)
 
     monkeypatch.setattr(detector, "_forward", forward)
-    found = skyground.detect([write_raster(name, noise(64, 64)) for name in ("odd.tif", "a.tif")], "ship", detector)
+    paths = [write_raster(name, noise(64, 64)) for name in ("odd.tif", "a.tif")]
+    found = skyground.detect(paths, "ship", detector, mosaic=False)
     assert ([scene.image for scene in found.scenes], found.failures) == (["a.tif"], {"odd.tif": "odd.tif: KeyError: 0"})
 
 

@@ -4,7 +4,20 @@ from typing import Annotated
 
 from typer import Option
 
-from skyground.cli.options import Bands, Device, Dtype, Inputs, OptionalModel, Out, Plot, Stretch, band_numbers
+from skyground.cli.options import (
+    Area,
+    Bands,
+    Device,
+    Dtype,
+    Inputs,
+    Mosaic,
+    OptionalModel,
+    Out,
+    Plot,
+    Resume,
+    Stretch,
+    band_numbers,
+)
 
 
 def detect(
@@ -14,6 +27,8 @@ def detect(
     threshold: Annotated[
         float | None, Option(min=0, max=1, help="The least score. By default the model's own.")
     ] = None,
+    area: Area = None,
+    mosaic: Mosaic = None,
     out: Out = None,
     plot: Plot = None,
     scale: Annotated[
@@ -23,23 +38,29 @@ def detect(
     stretch: Stretch = None,
     device: Device = None,
     dtype: Dtype = None,
+    resume: Resume = True,
 ) -> None:
     """Find every object with one of the labels."""
-    from skyground.cli.results import Destinations
+    from skyground.cli.results import Destinations, check_failures
     from skyground.scene import search
 
     images, destinations = search.list_inputs(inputs), Destinations(out, plot)
-    destinations.check(images)
-    findings = search.detect(
-        images,
-        ",".join(labels),
-        model,
-        threshold,
-        scale=scale,
-        bands=band_numbers(bands),
-        stretch=stretch,
-        device=device,
-        dtype=dtype and dtype.value,
-        require_georeference=destinations.needs_georeference,
-    )
-    destinations.deliver(findings)
+    destinations.check(images, area, mosaic)
+    with destinations.journal(resume) as journal:
+        findings = search.detect(
+            images,
+            ",".join(labels),
+            model,
+            threshold,
+            scale=scale,
+            area=area,
+            mosaic=mosaic,
+            bands=band_numbers(bands),
+            stretch=stretch,
+            device=device,
+            dtype=dtype and dtype.value,
+            resume=journal,
+            require_georeference=destinations.needs_georeference,
+        )
+        destinations.deliver(findings)
+    check_failures(findings)

@@ -4,7 +4,20 @@ from typing import Annotated
 
 from typer import Option
 
-from skyground.cli.options import Bands, Device, Dtype, Inputs, OptionalModel, Out, Plot, Stretch, band_numbers
+from skyground.cli.options import (
+    Area,
+    Bands,
+    Device,
+    Dtype,
+    Inputs,
+    Mosaic,
+    OptionalModel,
+    Out,
+    Plot,
+    Resume,
+    Stretch,
+    band_numbers,
+)
 
 
 def ground(
@@ -12,6 +25,8 @@ def ground(
     text: Annotated[list[str], Option(help='Such as "the ship on the left". Repeat the option for more.')],
     model: OptionalModel = None,
     top_k: Annotated[int, Option(min=1, help="How many boxes for each text.")] = 1,
+    area: Area = None,
+    mosaic: Mosaic = None,
     out: Out = None,
     plot: Plot = None,
     heat_maps: Annotated[bool, Option("--heat-maps", help="Add each pyramid level's heat maps to the plot.")] = False,
@@ -19,25 +34,31 @@ def ground(
     stretch: Stretch = None,
     device: Device = None,
     dtype: Dtype = None,
+    resume: Resume = True,
 ) -> None:
     """Find the one box that a sentence describes."""
-    from skyground.cli.results import Destinations
+    from skyground.cli.results import Destinations, check_failures
     from skyground.scene import search
 
     if heat_maps and plot is None:
         raise ValueError("--heat-maps needs --plot")
     images, destinations = search.list_inputs(inputs), Destinations(out, plot)
-    destinations.check(images)
-    findings = search.ground(
-        images,
-        text,
-        model,
-        top_k,
-        heat_maps=heat_maps,
-        bands=band_numbers(bands),
-        stretch=stretch,
-        device=device,
-        dtype=dtype and dtype.value,
-        require_georeference=destinations.needs_georeference,
-    )
-    destinations.deliver(findings)
+    destinations.check(images, area, mosaic)
+    with destinations.journal(resume) as journal:
+        findings = search.ground(
+            images,
+            text,
+            model,
+            top_k,
+            heat_maps=heat_maps,
+            area=area,
+            mosaic=mosaic,
+            bands=band_numbers(bands),
+            stretch=stretch,
+            device=device,
+            dtype=dtype and dtype.value,
+            resume=journal,
+            require_georeference=destinations.needs_georeference,
+        )
+        destinations.deliver(findings)
+    check_failures(findings)

@@ -18,6 +18,19 @@ Model = Annotated[str, Option(help="A bundled name, a folder or a Hub id.")]
 OptionalModel = Annotated[str | None, Option(help="A bundled name, a folder or a Hub id. By default the bundled one.")]
 Out = Annotated[Path | None, Option(help="A .json, .csv, .geojson or .gpkg file. Without it, JSON is printed.")]
 Plot = Annotated[Path | None, Option(help="Also draw the boxes, to a .png or .jpg file.")]
+Area = Annotated[
+    str | None,
+    Option(help="Search only here: a vector file, or west,south,east,north in degrees. Each polygon is counted."),
+]
+Mosaic = Annotated[
+    bool | None,
+    Option(
+        "--mosaic/--no-mosaic",
+        help="Join all files that touch, or none. By default, pictures of different dates stay apart.",
+        show_default=False,
+    ),
+]
+Resume = Annotated[bool, Option(help="Keep finished work, and go on from it after an interruption.")]
 Bands = Annotated[str | None, Option(help="The red, green and blue bands, such as 5,3,2, or one grey band.")]
 Stretch = Annotated[str | None, Option(help="What becomes black and white: 0,2047 or 2%,98%.")]
 Device = Annotated[str | None, Option(help="Such as cpu or cuda:1. By default the fastest.")]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from skyground.processing import Window
+from skyground.processing import PixelSource, Window
 from skyground.scene.grids import Grid, on_every_turn
 
 NAME_SEPARATOR = "; "
@@ -50,6 +50,15 @@ class Outline:
             found[point].append(names[holder])
         return [NAME_SEPARATOR.join(own) for own in found]
 
+    def rings(self) -> list[np.ndarray]:
+        """The borders of the area's polygons, each as (N, 2) points."""
+        polygons = shapely.get_parts(np.array(list(self.named.values()), object))
+        return [shapely.get_coordinates(ring) for ring in shapely.get_rings(shapely.simplify(polygons, 0.2))]
+
+    def moved(self, shift: np.ndarray) -> "Outline":
+        shape, *named = shapely.transform([self.shape, *self.named.values()], lambda points: points + shift)
+        return Outline(shape, dict(zip(self.named, named, strict=True)))
+
     def window(self, width: int, height: int, margin: float) -> Window:
         """Its bounds and a margin, as far as they lie in an image of this size."""
         left, top, right, bottom = np.add(self.shape.bounds, (-margin, -margin, margin, margin)).tolist()
@@ -68,7 +77,8 @@ class Area:
     def _tree(self) -> shapely.STRtree:
         return shapely.STRtree(self.shapes)
 
-    def touches(self, grid: Grid, margin: float = 0) -> bool:
+    def touches(self, grid: Grid, margin: float = -0.01) -> bool:
+        """`margin` is in pixels. By default, sharing a border is not enough."""
         crs = self.crs or grid.crs
         return self._tree.query(on_every_turn(grid.outline(crs, margin), crs), "intersects").size > 0
 
@@ -95,6 +105,10 @@ class Area:
             imagery = shapely.union_all(tree.geometries[tree.query(shape)])
             shares[name] = shape.intersection(imagery).area / shape.area
         return shares
+
+
+def outline_of(source: PixelSource) -> Outline | None:
+    return source.region if isinstance(source.region, Outline) else None
 
 
 def polygons_of(shape: shapely.Geometry) -> shapely.Geometry:

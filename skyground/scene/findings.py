@@ -2,24 +2,34 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from skyground.console import notice
 from skyground.files import check_output, check_outputs, replacing
 from skyground.processing import (
     Georeference,
+    PixelSource,
     Row,
     SkygroundWarning,
+    box_dict,
     doubts_by_text,
     join_doubts,
-    open_image,
     public_name,
 )
+from skyground.scene.areas import NAME_SEPARATOR, Area
 from skyground.scene.geopackage import GEOPACKAGE, choose_layer, other_layers
+from skyground.scene.joining import Scene
+from skyground.scene.mosaic import Mosaic
+from skyground.scene.opening import open_scene
 from skyground.scene.picture_files import PLOT, check_picture_name, save_picture
+from skyground.scene.rows import AREA_FIELD, pixel_boxes
+from skyground.scene.sheets import Sheet
 from skyground.scene.writers import Layer, NotGeoreferenced, format_of
 from skyground.text import shortened
 
@@ -39,15 +49,25 @@ class SceneFindings:
         return [notice.message for notice in self.notices]
 
 
+class Shown(NamedTuple):
+    source: PixelSource
+    boxes: np.ndarray
+    corner: tuple[int, int]  # where the source begins in the whole scene
+
+
 @dataclass
 class Findings:
     scenes: list[SceneFindings]
     labels: list[str]  # the labels or sentences that were asked for
     key: str = "label"  # the field of a row that holds one of them
     failures: dict[str, str] = field(default_factory=dict)  # what went wrong, for each file that could not be searched
-    notices: list[SkygroundWarning] = field(default_factory=list)  # about the labels or sentences
+    notices: list[SkygroundWarning] = field(default_factory=list)  # about the texts, the area and mosaics
     reading: dict[str, Any] = field(default_factory=dict)
     locations: dict[str, str] = field(default_factory=dict, repr=False)  # of every input, by its name; may hold tokens
+    area: Area | None = field(default=None, repr=False)
+    area_shares: dict[str, float] = field(default_factory=dict)  # how much of each polygon the images cover
+    mosaics: list[Mosaic] = field(default_factory=list, repr=False)
+    settings: dict[str, str] = field(default_factory=dict)  # the model and the options
 
     @property
     def rows(self) -> list[Row]:
@@ -56,7 +76,7 @@ class Findings:
     @property
     def notes(self) -> list[str]:
         """Every notice and failure as a sentence."""
-        notes = [notice.message for notice in self.notices]
+        notes = [str(notice) for notice in self.notices]
         for scene in self.scenes:
             notes += [f"{scene.image}: {note}" for note in scene.notes] if len(self.scenes) > 1 else scene.notes
         return [*dict.fromkeys(self.failures.values()), *notes]
@@ -64,6 +84,40 @@ class Findings:
     def counts(self) -> dict[str, int]:
         counted = Counter(row[self.key] for row in self.rows)
         return {label: counted[label] for label in self.labels}
+
+    def counts_by_area(self) -> dict[str, dict[str, int]]:
+        """The counts in each polygon of the area. Where polygons overlap, an object counts in each."""
+        names = self.area.names if self.area else []
+        counts = {name: dict.fromkeys(self.labels, 0) for name in names}
+        for row in self.rows if names else ():
+            for name in filter(None, row[AREA_FIELD].split(NAME_SEPARATOR)):
+                counts[name][row[self.key]] += 1
+        return counts
+
+    def by_scene(self) -> list[tuple[Scene, "Findings"]]:
+        """Each mosaic, and each file that is in none, with its own rows and notices."""
+        mosaic_of = {sheet.name: mosaic for mosaic in self.mosaics for sheet in mosaic.sheets}
+        members: dict[str, tuple[Scene, list[SceneFindings]]] = {}
+        for file in self.scenes:
+            scene = mosaic_of.get(file.image) or Sheet(file.image, self.locations.get(file.image, file.image))
+            members.setdefault(scene.name, (scene, []))[1].append(file)
+        notices: dict[str, list[SkygroundWarning]] = {}
+        for told in self.notices:
+            notices.setdefault(told.image, []).append(told)
+        return [
+            (scene, replace(self, scenes=files, failures={}, notices=notices.get("", []) + notices.get(name, [])))
+            for name, (scene, files) in members.items()
+        ]
+
+    @contextmanager
+    def shown(self, scene: Scene) -> Iterator[Shown]:
+        """For a pair from `by_scene`: the scene's pixels around the area, and the rows' boxes in them."""
+        boxes = [pixel_boxes(file.rows) for file in self.scenes]
+        if isinstance(scene, Mosaic):
+            places = {sheet.name: place for place, sheet in enumerate(scene.sheets)}
+            boxes = [scene.from_sheet(places[file.image], own) for file, own in zip(self.scenes, boxes, strict=True)]
+        with open_scene(scene, self.reading, self.area, crop=True) as opened:
+            yield Shown(opened.shown, np.concatenate(boxes) - opened.corner * 2, opened.corner)
 
     def doubts(self) -> dict[str, str]:
         """Why a count may be wrong, for each label or sentence that has a reason, even if its count is 0."""
@@ -86,7 +140,8 @@ class Findings:
             check_output(path, self.locations.values())
         name = choose_layer(path)
         scenes = [(scene.rows, scene.georeference) for scene in self.scenes]
-        layer = Layer(name, scenes, self.key == "text", "\n".join(shortened(self.notes, MOST_DESCRIBED)))
+        unused = [name for name, is_used in (("text", self.key == "text"), (AREA_FIELD, self.area)) if not is_used]
+        layer = Layer(name, scenes, unused, "\n".join(shortened(self.notes, MOST_DESCRIBED)))
         with replacing(path, kind) as scratch:
             write(scratch, layer)
             others = other_layers(path, name)
@@ -94,30 +149,31 @@ class Findings:
             notice(f"{path}: wrote the layer {name!r}, and kept {', '.join(map(repr, others))}")
 
     def plot(self, path: str | Path) -> list[Path]:
-        """One overview picture for each image; for several, `out.png` becomes `out-1-NAME.png` and so on."""
+        """One overview picture for each image or mosaic; for several, `out.png` becomes `out-1-NAME.png` and so on."""
         from skyground.scene.pictures import draw_heat_maps, draw_overview
 
         locations = self.locations or {scene.image: scene.image for scene in self.scenes}
-        targets, written = plan_plots(Path(path), list(locations.values())), []
-        for scene in self.scenes:
-            location = locations[scene.image]
-            with open_image(location, **self.reading) as source:
-                picture = draw_overview(source, replace(self, scenes=[scene], failures={}))
-                if scene.heat_maps:
-                    picture = draw_heat_maps(picture, source, scene.heat_maps)
-            save_picture(picture, targets[location], PLOT)
-            written.append(targets[location])
+        scenes, written = self.by_scene(), []
+        targets = plan_plots(Path(path), list(locations.values()), as_one=len(scenes) == 1 and bool(self.mosaics))
+        for scene, own in scenes:
+            with own.shown(scene) as (source, boxes, _):
+                rows = [{**row, "box": box_dict(box)} for row, box in zip(own.rows, boxes.tolist(), strict=True)]
+                picture = draw_overview(source, replace(own, scenes=[replace(own.scenes[0], rows=rows)]))
+                if heat_maps := [answer for file in own.scenes for answer in file.heat_maps]:
+                    picture = draw_heat_maps(picture, source, heat_maps)
+            written.append(targets[locations[own.scenes[0].image]])
+            save_picture(picture, written[-1], PLOT)
         return written
 
 
-def plan_plots(path: Path, images: Sequence[str]) -> dict[str, Path]:
+def plan_plots(path: Path, images: Sequence[str], as_one: bool = False) -> dict[str, Path]:
     """Each image's picture, once all of them are known to be safe to write."""
     check_picture_name(path)
     targets = {}
     for number, image in enumerate(images, 1):
         name = re.sub(r"[^\w-]", "", Path(public_name(image)).stem)[:80]
-        targets[image] = path if len(images) == 1 else path.with_stem(f"{path.stem}-{number}-{name}")
-    check_outputs(list(targets.values()), images, PLOT)
+        targets[image] = path if as_one or len(images) == 1 else path.with_stem(f"{path.stem}-{number}-{name}")
+    check_outputs(list(dict.fromkeys(targets.values())), images, PLOT)
     numbered = re.compile(rf"{re.escape(path.stem)}(-\d+-.*)?{re.escape(path.suffix)}")
     for image in images:
         if numbered.fullmatch(Path(image).name) and PLOT.matches(Path(image)):

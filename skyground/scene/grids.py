@@ -9,6 +9,7 @@ import shapely.affinity
 from skyground.processing import Georeference, PixelSource, Window
 
 POINTS_ON_A_SIDE = 16  # a straight side is a curve in another CRS
+ON_THE_GRID = 0.05  # pixels by which a file's corners may be off, for it to be copied and not resampled
 TURNS = (0, -360, 360)
 
 
@@ -36,8 +37,9 @@ class Grid(NamedTuple):
     def cropped(self, window: Window) -> "Grid":
         """The window may reach beyond the grid."""
         left, top, right, bottom = window
-        transform = self.georeference.transform
-        return Grid(right - left, bottom - top, Georeference(transform * transform.translation(left, top), self.crs))
+        matrix = np.column_stack([self.matrix[:, :2], self.matrix @ (left, top, 1)])
+        transform = type(self.georeference.transform)(*matrix.flatten().tolist())
+        return Grid(right - left, bottom - top, Georeference(transform, self.crs))
 
     def to_map(self, pixels: np.ndarray, crs: Any) -> np.ndarray:
         """Points are (N, 2)."""
@@ -62,12 +64,19 @@ class Grid(NamedTuple):
         return np.hstack([centres - halves, centres + halves])
 
     def outline_on(self, other: "Grid") -> shapely.Geometry:
-        return shapely.Polygon(self.pixels_on(other, self._ring(0, self.crs == other.crs)))
+        return shapely.Polygon(self.pixels_on(other, self._ring(0, is_same_crs(self.crs, other.crs))))
+
+    def corner_of(self, outline: shapely.Geometry) -> tuple[int, int] | None:
+        """For its `outline_on` another grid: where it begins there, if both have the same pixels."""
+        ring = shapely.get_coordinates(outline)
+        left, top = np.round(ring[0]).astype(int).tolist()
+        is_same = len(ring) == 5 and np.abs(ring - (left, top) - self._ring(0, True)).max() <= ON_THE_GRID
+        return (left, top) if is_same else None
 
     def outline(self, crs: Any, margin: float = 0) -> shapely.Geometry:
         """`margin` is in pixels. Longitudes run on past 180 where the antimeridian crosses the image."""
-        ring = self.to_map(self._ring(margin, self.crs == crs), crs)
-        if crs.is_geographic and self.crs != crs:
+        ring = self.to_map(self._ring(margin, is_same_crs(self.crs, crs)), crs)
+        if crs.is_geographic and not is_same_crs(self.crs, crs):
             ring[:, 0] = np.unwrap(ring[:, 0], period=360)
             if abs(ring[-1, 0] - ring[0, 0]) > 180:  # it goes round a pole
                 pole = np.copysign(90, ring[0, 1])
@@ -81,6 +90,10 @@ class Grid(NamedTuple):
         return np.column_stack([np.interp(steps, range(5), values) for values in corners.T])
 
 
+def is_same_crs(first: Any, second: Any) -> bool:
+    return first is second or first == second  # comparing two that have no EPSG code is slow
+
+
 def on_every_turn(shape: shapely.Geometry, crs: Any) -> list[shapely.Geometry]:
     """In degrees, the same place can be written in three ways."""
     turns = TURNS if crs.is_geographic else TURNS[:1]
@@ -90,7 +103,7 @@ def on_every_turn(shape: shapely.Geometry, crs: Any) -> list[shapely.Geometry]:
 def _reprojected(points: np.ndarray, source: Any, target: Any) -> np.ndarray:
     from rasterio import warp
 
-    if source == target or not len(points):
+    if is_same_crs(source, target) or not len(points):
         return points
     try:
         moved = np.column_stack(warp.transform(source, target, *points.T))

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from skyground.processing import PixelSource, Row, areas, intersections
+from skyground.scene.areas import outline_of
 from skyground.scene.findings import Findings
 from skyground.scene.rows import pixel_boxes
 from skyground.text import printable, shortened
@@ -40,7 +41,11 @@ def draw_overview(source: PixelSource, findings: Findings) -> Image.Image:
     listed = sorted(counts, key=lambda label: not counts[label])
     colours = {label: COLOURS[index % len(COLOURS)] for index, label in enumerate(listed)}
     line, width = max(max(view.size) // 50, 20), max(view.width, SMALLEST_SIDE)
-    boxes = pixel_boxes(findings.rows) * np.tile(np.divide(view.size, (source.width, source.height)), 2)
+    scale = np.divide(view.size, (source.width, source.height))
+    boxes = pixel_boxes(findings.rows) * np.tile(scale, 2)
+    for ring in outline.rings() if (outline := outline_of(source)) else ():
+        for colour, thickness in (("black", 4), ("white", 2)):
+            ImageDraw.Draw(view).line((ring * scale).flatten().tolist(), colour, thickness)
     _draw_boxes(view, boxes, findings.rows, [colours[row[findings.key]] for row in findings.rows], line * 11 // 20)
 
     legend = []

@@ -9,8 +9,9 @@ from skyground.processing import WGS84, Georeference, Row
 
 SIDES = ("xmin", "ymin", "xmax", "ymax")
 GROUND_FIELDS = ("width_m", "height_m", "longitude", "latitude")
-TEXT_FIELDS = ("image", "text", "label", "doubt")
-FIELDS = ("image", "text", "label", "score", *SIDES, *GROUND_FIELDS, "doubt")
+AREA_FIELD = "area_name"  # not "area", which people add for square metres, and which makes a layer their own
+TEXT_FIELDS = ("image", "text", "label", AREA_FIELD, "doubt")
+FIELDS = ("image", "text", "label", "score", *SIDES, *GROUND_FIELDS, AREA_FIELD, "doubt")
 REQUIRED_FIELDS = ("image", "label", "score", *SIDES)
 
 
@@ -24,8 +25,8 @@ def flattened(row: Row) -> Row:
     return {**{name: value for name, value in row.items() if name != "box"}, **row["box"]}
 
 
-def as_columns(rows: Sequence[Row], with_text: bool) -> dict[str, list[Any]]:
-    names = [name for name in FIELDS if with_text or name != "text"]
+def as_columns(rows: Sequence[Row], unused: Collection[str]) -> dict[str, list[Any]]:
+    names = [name for name in FIELDS if name not in unused]
     return {name: [(row["box"] if name in SIDES else row).get(name) for row in rows] for name in names}
 
 

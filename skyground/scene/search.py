@@ -1,29 +1,22 @@
 """`skyground.detect` and `skyground.ground`: files, folders and URLs through a pipeline."""
 
-import traceback
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
-from skyground.console import notice, progress_bar
+from skyground.console import notice
 from skyground.hub.loading import DETECTION, GROUNDING, pipeline
-from skyground.processing import (
-    Outcome,
-    PixelSource,
-    StretchLimits,
-    check_expressions,
-    check_labels,
-    rows_in,
-    without_secrets,
-)
+from skyground.processing import StretchLimits, check_expressions, check_labels, is_url
+from skyground.scene.area_files import AreaLike, read_area
 from skyground.scene.findings import Findings, SceneFindings
 from skyground.scene.inputs import Inputs, by_public_name, list_inputs
-from skyground.scene.rows import ground_fields
-from skyground.scene.writers import NotGeoreferenced
-from skyground.sharing import is_main_process, own_device, own_share, shared_map
-
-OnProgress = Callable[[int, int], None]
-ROW_FIELDS = ("text", "label", "score", "box", "doubt")
-EXPECTED_ERRORS = (OSError, ValueError, FloatingPointError)
+from skyground.scene.job import Job, OnProgress
+from skyground.scene.journal import Journal, digest
+from skyground.scene.mosaic import Mosaic
+from skyground.scene.planning import Plan, plan_search
+from skyground.scene.searched import Searched
+from skyground.sharing import is_main_process, own_device
 
 
 def detect(
@@ -32,23 +25,28 @@ def detect(
     model: Any = None,
     threshold: float | None = None,
     *,
+    area: AreaLike | None = None,
+    mosaic: bool | None = None,
     scale: float | None = None,
     bands: Sequence[int] | None = None,
     stretch: str | None = None,
     device: Any = None,
     dtype: Any = None,
+    resume: bool | Journal = True,
     require_georeference: bool = False,
+    on_progress: OnProgress | None = None,
 ) -> Findings:
-    """Find every object with one of the labels. `model` is a name, a folder, a Hub id or a pipeline."""
+    """Find every object with one of the labels. `model` is a name, a folder, a Hub id or a pipeline.
+
+    `area` is a vector file, or west, south, east and north in degrees. Files that touch are one scene unless they show
+    the same ground differently: `mosaic=True` joins even those, and `False` none.
+    """
     images, labels = list_inputs(inputs), check_labels(labels)
-    detector = _as_pipeline(DETECTION, model, device, dtype)
-
-    def find(share: Sequence[str], on_progress: OnProgress, **reading: Any) -> Iterator[Outcome]:
-        return detector.outcomes(share, labels, threshold=threshold, scale=scale, on_progress=on_progress, **reading)
-
-    notices = detector.text_notices(labels)
-    findings = Findings([], labels, notices=notices, reading={"bands": bands, "stretch": stretch})
-    return _search(images, find, findings, require_georeference)
+    findings = Findings([], labels, reading={"bands": bands, "stretch": stretch})
+    plan = _plan(images, findings, area, mosaic)
+    detector, options = _as_pipeline(DETECTION, model, device, dtype), {"threshold": threshold, "scale": scale}
+    job = Job(detector, labels, options, findings.reading, findings.area, None, require_georeference, on_progress)
+    return _search(job, plan, findings, resume)
 
 
 def ground(
@@ -57,98 +55,84 @@ def ground(
     model: Any = None,
     top_k: int = 1,
     *,
+    area: AreaLike | None = None,
+    mosaic: bool | None = None,
     heat_maps: bool = False,
     bands: Sequence[int] | None = None,
     stretch: str | None = None,
     device: Any = None,
     dtype: Any = None,
+    resume: bool | Journal = True,
     require_georeference: bool = False,
+    on_progress: OnProgress | None = None,
 ) -> Findings:
-    """Find the best box, or the `top_k` best, for each sentence in each image."""
+    """Find the best box, or the `top_k` best, for each sentence in each image or mosaic, or in its `area`."""
     images, texts = list_inputs(inputs), check_expressions(text)
-    grounder = _as_pipeline(GROUNDING, model, device, dtype)
-
-    def find(share: Sequence[str], _: OnProgress, **reading: Any) -> Iterator[Outcome]:
-        return grounder.outcomes(share, texts, top_k=top_k, heat_maps=heat_maps, **reading)
-
-    notices = grounder.text_notices(texts)
-    findings = Findings([], texts, "text", notices=notices, reading={"bands": bands, "stretch": stretch})
-    return _search(images, find, findings, require_georeference)
+    if top_k < 1:
+        raise ValueError(f"top_k must be at least 1, not {top_k}")
+    findings = Findings([], texts, "text", reading={"bands": bands, "stretch": stretch})
+    plan = _plan(images, findings, area, mosaic)
+    grounder, options = _as_pipeline(GROUNDING, model, device, dtype), {"heat_maps": heat_maps}
+    job = Job(grounder, texts, options, findings.reading, findings.area, None, require_georeference, on_progress, top_k)
+    return _search(job, plan, findings, resume)
 
 
 def _as_pipeline(task: str, model: Any, device: Any, dtype: Any) -> Any:
     return model if getattr(model, "task", None) == task else pipeline(task, model, device or own_device(), dtype)
 
 
-def _search(
-    images: list[str],
-    find: Callable[..., Iterator[Outcome]],
-    findings: Findings,
-    require_georeference: bool,
-) -> Findings:
-    """One bad file costs no other its results. If every file fails, the first error is raised."""
+def _plan(images: list[str], findings: Findings, area: AreaLike | None, mosaic: bool | None) -> Plan:
     if (stretch := findings.reading["stretch"]) is not None:
         StretchLimits.parse(stretch)
     findings.locations = by_public_name(images)
+    findings.area = None if area is None else read_area(area)
+    plan = plan_search(findings.locations, findings.area, mosaic, findings.reading["bands"])
+    if not plan.scenes:
+        _collect(findings, plan, [])
+    return plan
+
+
+def _search(job: Job, plan: Plan, findings: Findings, resume: bool | Journal) -> Findings:
+    findings.notices = [*job.pipeline.text_notices(job.texts), *plan.notices]
+    findings.settings = _settings(job)
     for note in findings.notes if is_main_process() else ():
         notice(note)
-    with progress_bar(is_main_process(), transient=True) as bar:
-        files, tiles = (
-            bar.add_task("images", total=len(own_share(images)), visible=len(images) > 1),
-            bar.add_task("tiles", total=1),
-        )
+    with ExitStack() as stack:
+        if resume is True:
+            inputs = [name if is_url(name) else os.path.realpath(name) for name in findings.locations]
+            job.journal = stack.enter_context(Journal.in_cache(digest(inputs, job.texts, findings.settings)))
+        elif resume:
+            job.journal = resume  # the caller's, who keeps it until the results are written
+        _collect(findings, plan, job.run(plan.scenes))
+    return findings
 
-        def check(source: PixelSource) -> None:
-            if require_georeference and source.georeference is None:
-                raise NotGeoreferenced(source.name)
 
-        def show(done: int, known: int) -> None:
-            bar.update(tiles, completed=done, total=known)
+def _settings(job: Job) -> dict[str, str]:
+    model, area = job.pipeline.model, job.area and job.area.origin
+    settings = {"model": model.name_or_path or type(model).__name__, **job.options, **job.reading, "area": area}
+    if settings.get("threshold", 0) is None:
+        settings["threshold"] = model.config.threshold
+    settings |= {"top_k": job.most_answers, "precision": str(job.pipeline.autocast_dtype or model.dtype)}
+    return {name: str(value) for name, value in settings.items() if value is not None and value is not False}
 
-        def search_share(names: Sequence[str]) -> Iterator[SceneFindings | Exception]:
-            share = [findings.locations[name] for name in names]
-            found = find(share, show, on_open=check, **findings.reading)
-            for name, image, outcome in zip(names, share, found, strict=True):
-                bar.advance(files)
-                bar.reset(tiles, total=1)
-                yield _scene_findings(name, outcome) if outcome.error is None else _failure(name, image, outcome.error)
 
-        outcomes = shared_map(search_share, list(findings.locations))
-    by_name = zip(findings.locations, outcomes, strict=True)
-    errors = {name: outcome for name, outcome in by_name if isinstance(outcome, Exception)}
-    findings.scenes = [outcome for outcome in outcomes if isinstance(outcome, SceneFindings)]
-    findings.failures = {image: str(error) for image, error in errors.items()}
+def _collect(findings: Findings, plan: Plan, results: list[Searched]) -> None:
+    """One bad file costs no other its results. If every file fails, the first error is raised."""
+    files: dict[str, SceneFindings] = {}
+    errors = dict(plan.errors)
+    for scene, searched in zip(plan.scenes, results, strict=True):
+        files |= {file.image: file for file in searched.files}
+        errors |= searched.errors
+        if isinstance(scene, Mosaic):
+            findings.mosaics.append(scene)
+            findings.notices += searched.notices
+        elif searched.files:
+            searched.files[0].notices = searched.notices
+    findings.scenes = [files[name] for name in findings.locations if name in files]
+    findings.failures = {name: str(errors[name]) for name in findings.locations if name in errors}
+    findings.area_shares = plan.area_shares
     for message in list(dict.fromkeys(findings.failures.values()))[0 if findings.scenes else 1 :]:
         if is_main_process():
             notice(f"error: {message}")
     if not findings.scenes:
-        raise next(iter(errors.values()))
-    return findings
-
-
-def _failure(name: str, image: str, error: Exception) -> Exception:
-    """The error as a built-in one, which can cross processes, and without a URL's secrets."""
-    message = without_secrets(str(error))
-    if kind := next((kind for kind in EXPECTED_ERRORS if isinstance(error, kind)), None):
-        return kind(message)
-    failure = ValueError(f"{name}: {type(error).__name__}: {message}")
-    if name == image:
-        traceback.clear_frames(error.__traceback__)  # they hold the image and the model's features
-        failure.__cause__ = error
-    return failure
-
-
-def _scene_findings(name: str, outcome: Outcome) -> SceneFindings | Exception:
-    own = [told for told in outcome.notices if told.image]
-    for told in own:
-        notice(f"{name}: {told.message}")
-    found = rows_in(outcome.result)
-    heat_maps = [row for row in found if "feature_maps" in row]
-    rows = [{"image": name, **{key: row[key] for key in ROW_FIELDS if key in row}} for row in found]
-    if georeference := outcome.source.georeference if outcome.source else None:
-        try:
-            places = ground_fields(rows, georeference)
-        except ValueError as problem:
-            return ValueError(f"{name}: {problem}")
-        rows = [{**row, **place} for row, place in zip(rows, places, strict=True)]
-    return SceneFindings(name, rows, georeference, own, heat_maps)
+        raise errors[next(iter(findings.failures))] if errors else ValueError("the area holds no pixel of any image")

@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ EARLIER_RESULT = "a result of skyground's detect or ground"
 class Layer:
     name: str
     scenes: Sequence[tuple[list[Row], Georeference | None]]
-    with_text: bool
+    unused_fields: Collection[str]
     description: str
 
     @property
@@ -54,7 +54,7 @@ def _write_csv(path: Path, layer: Layer) -> None:
         is_formula = isinstance(cell, str) and (cell[:1] in "\t\r" or cell.lstrip()[:1] in "=+-@＝＋－＠")
         return f"'{cell}" if is_formula else cell
 
-    columns = as_columns(layer.rows, layer.with_text)
+    columns = as_columns(layer.rows, layer.unused_fields)
     with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
         writer = csv.writer(file)
         writer.writerow(columns)
@@ -70,7 +70,7 @@ def _write_polygons(path: Path, layer: Layer, crs: Any, driver: str, **options: 
         rings[..., 0] -= 360 * np.round((rings[..., 0] - rings[:, :1, 0]) / 360)
     if driver == "GeoJSON":
         rings[..., 0] -= 360 * np.floor((rings[..., 0].min(1, keepdims=True) + 180) / 360)
-    columns = as_columns(layer.rows, layer.with_text)
+    columns = as_columns(layer.rows, layer.unused_fields)
     if layer.description:
         options["DESCRIPTION"] = _texts([layer.description])[0]
     # GDAL writes to memory: it passes over a full disk, and pyogrio takes a "!" in a path for an archive.
