@@ -1,12 +1,13 @@
 """Measure one piece of work: its time, its memory and its arithmetic."""
 
+import os
 import resource
 import statistics
 import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from unittest import mock
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -24,7 +25,7 @@ class Timing:
     peak_gib: float  # the GPU's reserved memory, or else the process's
 
 
-def measure(work: Callable[[], Any], repeats: int, items: int = 1, warm_ups: int = WARM_UPS) -> Timing:
+def measure(work: Callable[[], object], repeats: int, items: int = 1, warm_ups: int = WARM_UPS) -> Timing:
     times = []
     for _ in range(warm_ups + repeats):
         started = time.perf_counter()
@@ -37,10 +38,11 @@ def measure(work: Callable[[], Any], repeats: int, items: int = 1, warm_ups: int
     return Timing(statistics.median(times[warm_ups:]) / items, times[0], peak / 2**30)
 
 
-def size_of(model: torch.nn.Module, inputs: dict[str, Any]) -> dict[str, float]:
-    """Counted on the CPU with gradients on, where no product hides in a fused kernel and no text is remembered."""
+def size_of(model: torch.nn.Module, inputs: dict[str, torch.Tensor]) -> dict[str, float]:
+    """Counted on the CPU without fast paths, so that no product hides in a fused kernel."""
     model.requires_grad_(False)
-    with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+    plainly = mock.patch.dict(os.environ, SKYGROUND_FAST_PATHS="0")
+    with plainly, torch.enable_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         model(**inputs)
     parameters = sum(weight.numel() for weight in model.parameters())
     return {"million_parameters": parameters / 1e6, "gflops": counter.get_total_flops() / 1e9}

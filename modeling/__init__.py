@@ -7,16 +7,19 @@ from .modeling_base import TEXT_ENCODER_PREFIX, SkygroundModel
 from .modeling_fr import FRForObjectDetection, FRForVisualGrounding
 from .modeling_rs_dino import RSDinoForObjectDetection
 from .runtime_compiling import compiled_layers, is_worth_compiling
+from .runtime_fast_paths import FastPathWarning, fast_paths_are_on
 
 __all__ = [
     "TEXT_ENCODER_PREFIX",
     "FRForObjectDetection",
     "FRForVisualGrounding",
     "FRGroundingConfig",
+    "FastPathWarning",
     "RSDinoConfig",
     "RSDinoForObjectDetection",
     "SkygroundConfig",
     "SkygroundModel",
     "compiled_layers",
+    "fast_paths_are_on",
     "is_worth_compiling",
 ]

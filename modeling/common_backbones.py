@@ -1,12 +1,11 @@
 """Four-stage image backbones (strides 4 to 32) that let a module refine each stage before it feeds the next."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import timm
 import torch
 from torch import Tensor, nn
-from transformers import SwinBackbone
+from transformers import SwinBackbone, SwinConfig
 
 from .common_stage_attention import STAGE_ATTENTION
 from .common_swin import SwinBlock
@@ -18,7 +17,7 @@ STAGE_STRIDES = (4, 8, 16, 32)
 class SwinStages(nn.Module):
     """transformers' Swin. Returns the stages from `first_stage` on."""
 
-    def __init__(self, config: Any, first_stage: int) -> None:
+    def __init__(self, config: SwinConfig, first_stage: int) -> None:
         super().__init__()
         config.out_features = [f"stage{stage + 1}" for stage in range(first_stage, 4)]
         self.network = SwinBackbone(config)
@@ -29,7 +28,7 @@ class SwinStages(nn.Module):
         self.channels = [config.embed_dim << stage for stage in range(4)]
 
     def load_pretrained(self, name: str) -> None:
-        pretrained = SwinBackbone.from_pretrained(name, use_safetensors=True).swin
+        pretrained = SwinBackbone.from_pretrained(name, use_safetensors=True, use_kernels=False).swin
         pretrained.layernorm = nn.Identity()
         self.network.swin.load_state_dict(pretrained.state_dict())
 
@@ -43,7 +42,8 @@ class SwinStages(nn.Module):
         for number, (stage, refine) in enumerate(zip(self.network.swin.encoder.layers, refiners, strict=True), 1):
             for block in stage.blocks:
                 tokens = block(tokens, size)
-            features = refine(tokens.unflatten(1, size).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)  # B, H, W, C
+            features = tokens.unflatten(1, size).permute(0, 3, 1, 2)  # B, C, H, W
+            features = refine(features).permute(0, 2, 3, 1)  # B, H, W, C
             if f"stage{number}" in norms:
                 outputs.append(norms[f"stage{number}"](features).permute(0, 3, 1, 2))
             if stage.downsample is not None:
@@ -65,7 +65,7 @@ class TimmStages(nn.Module):
             raise ValueError(f"timm's {name} is not a sequential convolutional network with strides {STAGE_STRIDES}")
 
     @staticmethod
-    def _create(name: str, pretrained: bool) -> Any:
+    def _create(name: str, pretrained: bool) -> timm.models.FeatureListNet:
         return timm.create_model(name, pretrained=pretrained, features_only=True, out_indices=(-4, -3, -2, -1))
 
     def load_pretrained(self, name: str) -> None:

@@ -25,20 +25,21 @@ def read_bilinear(table: Tensor, x: Tensor, y: Tensor, weights: Tensor | float, 
     """
     heights, widths, starts = layout
     columns = _neighbours(x, widths)
-    rows = [(row * widths + starts, share * weights) for row, share in _neighbours(y, heights)]
-    corners = [(row + column, y_share * x_share) for row, y_share in rows for column, x_share in columns]
-    cells, shares = (torch.cat([part.reshape(-1, points) for part in field], 1) for field in zip(*corners, strict=True))
+    rows = [(row * widths + starts, weight * weights) for row, weight in _neighbours(y, heights)]
+    corners = [(row + column, y_weight * x_weight) for row, y_weight in rows for column, x_weight in columns]
+    cells = torch.cat([cell.reshape(-1, points) for cell, _ in corners], 1)  # sums, 4 * points
+    corner_weights = torch.cat([weight.reshape(-1, points) for _, weight in corners], 1)
     if torch.compiler.is_exporting():  # ONNX would get a loop over the samples
-        return (shares[:, None] @ functional.embedding(cells, table))[:, 0]
-    return functional.embedding_bag(cells, table, mode="sum", per_sample_weights=shares.to(table.dtype))
+        return (corner_weights[:, None] @ functional.embedding(cells, table))[:, 0]
+    return functional.embedding_bag(cells, table, mode="sum", per_sample_weights=corner_weights.to(table.dtype))
 
 
-def _neighbours(places: Tensor, extents: Tensor) -> list[tuple[Tensor, Tensor]]:
-    """The cell on either side of each place, and its share."""
-    below = places.detach().floor()
-    past, lower = places - below, below.int()
+def _neighbours(coordinates: Tensor, extents: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """The cell on either side of each coordinate, and its weight."""
+    below = coordinates.detach().floor()
+    fraction, lower = coordinates - below, below.int()
     pairs = []
-    for cells, shares in ((lower, 1 - past), (lower + 1, past)):
+    for cells, corner_weights in ((lower, 1 - fraction), (lower + 1, fraction)):
         inside = cells.clamp(min=0).minimum(extents - 1)
-        pairs.append((inside, shares.where(inside == cells, 0.0)))
+        pairs.append((inside, corner_weights.where(inside == cells, 0.0)))
     return pairs

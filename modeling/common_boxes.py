@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-MAX_LOG_GROWTH = 4.0
+MAX_LOG_SCALE = 4.0
 
 
 def to_corners(boxes: Tensor) -> Tensor:
@@ -18,19 +18,16 @@ def to_centres(corners: Tensor) -> Tensor:
 
 def overlaps(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     """IoU and generalised IoU of boxes given as corners."""
-    (left, top, right, bottom), (other_left, other_top, other_right, other_bottom) = first.unbind(-1), second.unbind(-1)
+    left, top, right, bottom = first.unbind(-1)
+    other_left, other_top, other_right, other_bottom = second.unbind(-1)
     shared_width = right.minimum(other_right) - left.maximum(other_left)
     shared_height = bottom.minimum(other_bottom) - top.maximum(other_top)
-    width, height, other_width, other_height = (
-        right - left,
-        bottom - top,
-        other_right - other_left,
-        other_bottom - other_top,
-    )
-    shared = shared_width.clamp(min=0) * shared_height.clamp(min=0)
-    union = (width * height + other_width * other_height - shared).clamp(min=1e-12)
+    width, height = right - left, bottom - top
+    other_width, other_height = other_right - other_left, other_bottom - other_top
+    intersection = shared_width.clamp(min=0) * shared_height.clamp(min=0)
+    union = (width * height + other_width * other_height - intersection).clamp(min=1e-12)
     hull = ((width + other_width - shared_width) * (height + other_height - shared_height)).clamp(min=1e-12)
-    iou = shared / union
+    iou = intersection / union
     return iou, iou - 1 + union / hull
 
 
@@ -41,13 +38,15 @@ def within_tolerance(boxes: Tensor, pred_boxes: Tensor, tolerances: Tensor) -> T
     return torch.cat([centres.expand_as(sizes), sizes], -1)
 
 
-def apply_steps(corners: Tensor, steps: Tensor) -> Tensor:
-    """Faster R-CNN's box code: shifts in units of the box's size, then logarithms of its growth."""
-    (centres, sizes), (shifts, growths) = to_centres(corners).chunk(2, -1), steps.float().chunk(2, -1)
-    return to_corners(torch.cat([centres + shifts * sizes, sizes * growths.clamp(max=MAX_LOG_GROWTH).exp()], -1))
+def apply_deltas(corners: Tensor, deltas: Tensor) -> Tensor:
+    """Faster R-CNN's box coding: shifts in units of the box's size, then logarithms of its change in scale."""
+    centres, sizes = to_centres(corners).chunk(2, -1)
+    shifts, log_scales = deltas.float().chunk(2, -1)
+    return to_corners(torch.cat([centres + shifts * sizes, sizes * log_scales.clamp(max=MAX_LOG_SCALE).exp()], -1))
 
 
-def steps_between(corners: Tensor, goals: Tensor) -> Tensor:
-    (centres, sizes), (goal_centres, goal_sizes) = (to_centres(boxes).chunk(2, -1) for boxes in (corners, goals))
+def deltas_between(corners: Tensor, gt_corners: Tensor) -> Tensor:
+    centres, sizes = to_centres(corners).chunk(2, -1)
+    gt_centres, gt_sizes = to_centres(gt_corners).chunk(2, -1)
     sizes = sizes.clamp(min=1e-3)
-    return torch.cat([(goal_centres - centres) / sizes, (goal_sizes.clamp(min=1e-3) / sizes).log()], -1)
+    return torch.cat([(gt_centres - centres) / sizes, (gt_sizes.clamp(min=1e-3) / sizes).log()], -1)

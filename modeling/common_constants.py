@@ -1,41 +1,44 @@
 """Tensors that depend on sizes alone. They are made once, so that a pass copies nothing from the host."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache, wraps
-from typing import Any, TypeVar
+from typing import ParamSpec, TypeVar, cast
 
 import torch
 from torch import Tensor
 
+Sizes = ParamSpec("Sizes")
 Made = TypeVar("Made")
 MOST_CACHED = 32  # for each function
 
-_held: ContextVar[dict[Any, Any] | None] = ContextVar("held", default=None)
+_held: ContextVar[dict[Hashable, object] | None] = ContextVar("held", default=None)
 
 
-def constant(make: Callable[..., Made]) -> Callable[..., Made]:
-    """Cache a function of hashable, positional arguments. Callers must not write to what it returns."""
-    cached = lru_cache(MOST_CACHED)(torch.inference_mode(False)(make))  # a cached tensor may serve training next
+def constant(make: Callable[Sizes, Made]) -> Callable[Sizes, Made]:
+    """Cache a function of hashable arguments. Callers must not write to what it returns."""
+    # A cached tensor may serve training next.
+    cached: Callable[..., Made] = lru_cache(MOST_CACHED)(torch.inference_mode(False)(make))
 
     @wraps(make)
-    def look_up(*arguments: Any) -> Made:
+    def look_up(*arguments: Sizes.args, **keywords: Sizes.kwargs) -> Made:
         if torch.compiler.is_compiling():
-            return make(*arguments)
+            return make(*arguments, **keywords)
         if (held := _held.get()) is None:
-            return cached(*arguments)
-        if (make, arguments) not in held:
-            held[make, arguments] = cached(*arguments)
-        return held[make, arguments]
+            return cached(*arguments, **keywords)
+        key = (make, arguments, *keywords.items())
+        if key not in held:
+            held[key] = cached(*arguments, **keywords)
+        return cast(Made, held[key])
 
     return look_up
 
 
 @contextmanager
-def holding_constants() -> Iterator[dict[Any, Any]]:
+def holding_constants() -> Iterator[dict[Hashable, object]]:
     """Collect every constant that the block uses. A CUDA graph needs them for longer than the cache keeps them."""
-    held: dict[Any, Any] = {}
+    held: dict[Hashable, object] = {}
     token = _held.set(held)
     try:
         yield held

@@ -5,15 +5,13 @@ special starting value lives in a leaf class here, and is set with `nn.init`, wh
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from transformers.activations import GELUActivation
+from transformers import PreTrainedConfig
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
-
-TOKENS_AT_ONCE = 2048
 
 
 class Learned(nn.Module):
@@ -52,10 +50,18 @@ class FeedForward(nn.Module):
         super().__init__()
         self.fc1 = Linear(width, hidden)
         self.fc2 = Linear(hidden, width)
-        self.activation = activation
+        self.activation_fn = activation
 
     def forward(self, hidden: Tensor) -> Tensor:
-        return self.fc2(activated(self.fc1, self.activation, hidden))
+        return self.fc2(self.activation_fn(self.fc1(hidden)))
+
+
+class Memory(NamedTuple):
+    """What queries attend to, already projected."""
+
+    keys: Tensor  # B, K, D
+    values: Tensor  # B, K, D
+    mask: Tensor | None
 
 
 class Attention(nn.Module):
@@ -64,7 +70,7 @@ class Attention(nn.Module):
     The model's `attn_implementation` serves where there is no mask. Flash attention cannot take ours, so SDPA does.
     """
 
-    config: Any = None  # the model sets it
+    config: PreTrainedConfig | None = None  # the model sets it
     is_causal = False
 
     def __init__(self, width: int, heads: int) -> None:
@@ -75,62 +81,25 @@ class Attention(nn.Module):
         self.value = Linear(width, width)
         self.out_proj = Linear(width, width)
 
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
-        query, key, value = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in (query, key, value))
-        name = self.config._attn_implementation if self.config and mask is None else "sdpa"
-        attend = ALL_ATTENTION_FUNCTIONS.get_interface(name, sdpa_attention_forward)
-        return attend(self, query, key, value, mask, scaling=query.shape[-1] ** -0.5)[0]  # B, Q, heads, C
-
     def forward(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None) -> Tensor:
-        return self.reader(key, value, mask)(query)
+        return self.attend_to(query, self.memory(key, value, mask))
 
-    def reader(self, key: Tensor, value: Tensor, mask: Tensor | None = None) -> Callable[[Tensor], Tensor]:
-        """A function from queries to their answers, for which the keys and values are projected once."""
-        key, value = self.key(key), self.value(value)
-        return lambda query: self.out_proj(self.attend(self.query(query), key, value, mask).flatten(2))
+    def memory(self, key: Tensor, value: Tensor, mask: Tensor | None = None) -> Memory:
+        return Memory(self.key(key), self.value(value), mask)
 
+    def attend_to(self, query: Tensor, memory: Memory) -> Tensor:
+        return self.out_proj(self.by_head(self.query(query), *memory).flatten(2))
 
-def is_bare_inference(layer: nn.Module, inputs: Tensor) -> bool:
-    """Whether using a layer's weights directly skips nothing: no gradient, autocast, export, adapter or hook."""
-    if torch.is_grad_enabled() or torch.is_autocast_enabled(inputs.device.type) or torch.compiler.is_exporting():
-        return False
-    is_wrapped = type(layer) not in (nn.Linear, Linear) or "forward" in vars(layer)
-    return not (is_wrapped or layer._forward_hooks or layer._forward_pre_hooks)
-
-
-def activated(layer: nn.Linear, activation: Callable[[Tensor], Tensor], hidden: Tensor) -> Tensor:
-    """`activation(layer(hidden))`. In inference the matrix product applies the activation as it writes its result."""
-    # That GELU is the tanh form, which is within half precision's rounding of the exact one.
-    is_gelu = isinstance(activation, GELUActivation) and hidden.is_cuda and hidden.element_size() == 2
-    if not (is_gelu or isinstance(activation, nn.ReLU)) or not is_bare_inference(layer, hidden):
-        return activation(layer(hidden))
-    rows = torch._addmm_activation(layer.bias, hidden.flatten(0, -2), layer.weight.T, use_gelu=is_gelu)
-    return rows.unflatten(0, hidden.shape[:-1])
+    def by_head(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
+        """softmax(Q Kᵀ / √C) V."""
+        heads = [part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in (query, key, value)]  # B, heads, N, C
+        name = self.config._attn_implementation if self.config and mask is None else "sdpa"
+        attention = ALL_ATTENTION_FUNCTIONS.get_interface(name, sdpa_attention_forward)
+        return attention(self, *heads, mask, scaling=heads[0].shape[-1] ** -0.5)[0]  # B, Q, heads, C
 
 
-def is_cpu_inference(tensor: Tensor) -> bool:
-    """There a shape may follow the data, and large temporaries are what costs."""
-    return tensor.is_cpu and not torch.is_grad_enabled() and not torch.compiler.is_compiling()
-
-
-def in_pieces(function: Callable[..., Tensor], *tensors: Tensor, weight: int = 1) -> Tensor:
-    """Apply a function that treats each token of (B, N, ...) by itself. Each counts as `weight` tokens.
-
-    CPU inference takes a few tokens at a time. The temporaries then stay in the cache, and their memory is reused
-    instead of being fetched from the system page by page.
-    """
-    if not is_cpu_inference(tensors[0]):
-        return function(*tensors)
-    batch, length = tensors[0].shape[:2]
-    step = max(TOKENS_AT_ONCE // (batch * weight), 1)
-    if length <= step:
-        return function(*tensors)
-    for first in range(0, length, step):
-        piece = function(*(tensor[:, first : first + step] for tensor in tensors))
-        if not first:
-            result = piece.new_empty(batch, length, *piece.shape[2:])
-        result[:, first : first + step] = piece
-    return result
+def as_tokens(features: Tensor) -> Tensor:
+    return features.permute(0, 2, 3, 1).flatten(1, 2)  # B, H * W, C
 
 
 def gather_rows(values: Tensor, rows: Tensor) -> Tensor:

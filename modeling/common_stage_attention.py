@@ -7,51 +7,20 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from .common_layers import Learned
-from .kernel_base import use_kernels
-from .kernel_depthwise import fused_depthwise
-from .runtime_compiling import compilable
 
 
 class DepthwiseConv(nn.Conv2d):
     """A size-keeping depth-wise convolution."""
 
-    def __init__(self, channels: int, kernel: int, spacing: int = 1) -> None:
-        super().__init__(channels, channels, kernel, padding=kernel // 2, groups=channels)
-        self.spacing = spacing
-
-    def _convolve(self, grids: Tensor) -> Tensor:
-        # On a small grid the outer taps would only ever meet padding.
-        centre = self.kernel_size[0] // 2
-        reach = min(centre, max(grids.shape[2:]) - 1)
-        taps = slice(centre - reach, centre + reach + 1)
-        return functional.conv2d(grids, self.weight[..., taps, taps], self.bias, padding=reach, groups=self.groups)
-
-    def forward(self, features: Tensor) -> Tensor:
-        if use_kernels(features):
-            taps = self.weight[:, 0].permute(1, 2, 0)
-            return fused_depthwise(features.permute(0, 2, 3, 1), taps, self.bias, self.spacing).permute(0, 3, 1, 2)
-        return self._convolve(features) if self.spacing == 1 else self._convolve_sub_grids(features)
-
-    def _convolve_sub_grids(self, features: Tensor) -> Tensor:
-        """A dilated convolution as a plain one on each interleaved sub-grid: the same sums, on far faster kernels."""
-        batch, channels, height, width = features.shape
-        step = self.spacing
-        if height % step or width % step:
-            features = functional.pad(features, (0, -width % step, 0, -height % step))
-        rows, columns = features.shape[2] // step, features.shape[3] // step
-        grids = features.permute(0, 2, 3, 1).reshape(batch, rows, step, columns, step, channels)
-        grids = grids.permute(0, 2, 4, 1, 3, 5).reshape(-1, rows, columns, channels)  # B * step², rows, columns, C
-        grids = self._convolve(grids.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
-        woven = grids.reshape(batch, step, step, rows, columns, channels).permute(0, 3, 1, 4, 2, 5)
-        return woven.reshape(batch, rows * step, columns * step, channels)[:, :height, :width].permute(0, 3, 1, 2)
+    def __init__(self, channels: int, kernel: int, dilation: int = 1) -> None:
+        super().__init__(channels, channels, kernel, padding=kernel // 2 * dilation, dilation=dilation, groups=channels)
 
 
 class GatedLargeKernel(nn.Module):
-    """One scale of MSLKA (Eq. 1-2): a factorised large kernel times a local gate."""
+    """One scale of MSLKA (RS-DINO's Eq. 1-2): a factorised large kernel times a local gate."""
 
     def __init__(self, channels: int, kernel: int, dilation: int) -> None:
         super().__init__()
@@ -62,7 +31,8 @@ class GatedLargeKernel(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         features = features.contiguous(memory_format=torch.channels_last)
-        return self.pointwise(self.dilated(self.local(features))) * self.gate(features)
+        large_kernel_attention = self.pointwise(self.dilated(self.local(features)))  # Eq. 1
+        return large_kernel_attention * self.gate(features)  # Eq. 2
 
 
 class MSLKA(GradientCheckpointingLayer):
@@ -80,7 +50,6 @@ class MSLKA(GradientCheckpointingLayer):
         self.project = nn.Linear(channels, channels)
         self.gain = Learned(channels)
 
-    @compilable
     def forward(self, features: Tensor) -> Tensor:
         features = features.permute(0, 2, 3, 1)  # B, H, W, C
         *groups, value = self.expand(self.norm(features)).split([*self.group_sizes, features.shape[-1]], -1)
@@ -88,7 +57,8 @@ class MSLKA(GradientCheckpointingLayer):
             scale(group.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
             for scale, group in zip(self.scales, groups, strict=True)
         ]
-        return features.addcmul(self.project(torch.cat(maps, -1) * value), self.gain.weight).permute(0, 3, 1, 2)
+        update = self.project(torch.cat(maps, -1) * value)
+        return features.addcmul(update, self.gain.weight).permute(0, 3, 1, 2)  # features + gain * update
 
 
 class CBAM(nn.Module):

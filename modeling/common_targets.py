@@ -1,6 +1,7 @@
-"""A batch's labelled boxes, padded to one length."""
+"""A batch's labelled boxes, padded to one length, and the sum of its losses."""
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import torch
@@ -13,7 +14,7 @@ Labels = Sequence[Mapping[str, Tensor]]
 class Targets(NamedTuple):
     """The last four fields describe partial labels. An image that does not give them is labelled in full."""
 
-    labels: Tensor  # B, M: places in each image's own prompt
+    labels: Tensor  # B, M: indices into each image's own prompt
     boxes: Tensor  # B, M, 4
     mask: Tensor  # B, M: false on padding
     counts: list[int]
@@ -49,3 +50,7 @@ def pad_targets(labels: Labels, label_counts: Tensor, label_capacity: int) -> Ta
         gather("ignore_regions", torch.zeros(*regions, 5, device=device)),
         gather("ignore_weights", torch.ones(*regions, label_capacity, device=device)),
     )
+
+
+def total_loss(losses: Mapping[str, Tensor]) -> Tensor | None:
+    return reduce(torch.add, losses.values()) if losses else None

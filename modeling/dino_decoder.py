@@ -1,6 +1,6 @@
 """The multimodal decoder (section 3.5)."""
 
-from typing import cast
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -12,12 +12,20 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 from .common_layers import Attention, ConstantLinear, FeedForward, Linear
 from .configuration_rs_dino import RSDinoConfig
 from .dino_deformable import DeformableAttention
-from .dino_geometry import NormalizedGeometry, TokenGrid
+from .dino_denoising import Denoising
+from .dino_geometry import Geometry, TokenGrid
 from .dino_heads import BoxHead, ClassHead, Prediction
 from .dino_image_encoder import ImageFeatures
-from .dino_query_selection import grid_columns
+from .dino_query_selection import Queries, grid_columns
 from .dino_text_encoder import TextFeatures
-from .runtime_compiling import compilable
+
+
+class Decoded(NamedTuple):
+    """Denoising queries come first, if there are any."""
+
+    predictions: list[Prediction]  # the last layer's, or every layer's
+    token_logits: Tensor  # B, Q, T: the last layer's, for each text token
+    hidden_states: list[Tensor]  # B, Q, D: the queries before the first layer and after each
 
 
 class QueryGridConv(nn.Conv2d):
@@ -31,14 +39,14 @@ class QueryGridConv(nn.Conv2d):
         nn.init.zeros_(self.get_parameter("bias"))
 
     def forward(self, queries: Tensor, denoising_count: int = 0) -> Tensor:
-        denoising, placed = queries.split([denoising_count, queries.shape[1] - denoising_count], 1)
-        count, columns = placed.shape[1], grid_columns(placed.shape[1])
-        grid = functional.pad(placed, (0, 0, 0, -count % columns)).unflatten(1, (-1, columns))  # B, rows, columns, C
-        placed = super().forward(grid.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).flatten(1, 2)[:, :count]
+        denoising, matching = queries.split([denoising_count, queries.shape[1] - denoising_count], 1)
+        count, columns = matching.shape[1], grid_columns(matching.shape[1])
+        grid = functional.pad(matching, (0, 0, 0, -count % columns)).unflatten(1, (-1, columns))  # B, rows, columns, C
+        matching = super().forward(grid.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).flatten(1, 2)[:, :count]
         if not denoising_count:
-            return placed
+            return matching
         # Denoising queries come from the answers, so they get the centre tap and have no neighbours.
-        return torch.cat([denoising * self.weight[:, 0, 1, 1] + self.bias, placed], 1)
+        return torch.cat([denoising * self.weight[:, 0, 1, 1] + self.bias, matching], 1)
 
 
 class QueryFeedForward(FeedForward):
@@ -52,7 +60,7 @@ class QueryFeedForward(FeedForward):
 
     def forward(self, hidden: Tensor, denoising_count: int = 0) -> Tensor:
         gate = self.fc1(hidden)
-        gate = self.activation(gate if self.conv is None else self.conv(gate, denoising_count))
+        gate = self.activation_fn(gate if self.conv is None else self.conv(gate, denoising_count))
         return self.fc2(gate if self.value is None else gate * self.value(hidden))
 
 
@@ -69,26 +77,25 @@ class DecoderLayer(GradientCheckpointingLayer):
         self.ffn = QueryFeedForward(config)
         self.ffn_norm = nn.LayerNorm(width, eps)
 
-    @compilable
     def forward(
         self,
         hidden: Tensor,
         positions: Tensor,
         boxes: Tensor,
-        cells: Tensor,
+        visual: Tensor,
         grid: TokenGrid,
         words: Tensor,
         word_mask: Tensor,
         mask: Tensor | None,
         denoising_count: int,
     ) -> Tensor:
-        placed = hidden + positions
-        hidden = self.self_attention_norm(hidden + self.self_attention(placed, placed, hidden, mask))
-        read = self.text_attention(hidden + positions, words, words, word_mask[:, None, None])
-        hidden = self.text_attention_norm(hidden + read)
-        frames = grid.frames_of(boxes, self.image_attention.points)
-        seen = self.image_attention(hidden + positions, cells, frames, grid.layout)
-        hidden = self.image_attention_norm(hidden + seen)
+        queries = keys = hidden + positions
+        hidden = self.self_attention_norm(hidden + self.self_attention(queries, keys, hidden, mask))
+        from_text = self.text_attention(hidden + positions, words, words, word_mask[:, None, None])
+        hidden = self.text_attention_norm(hidden + from_text)
+        references = grid.references_of(boxes, self.image_attention.points)
+        from_image = self.image_attention(hidden + positions, visual, references, grid.layout)
+        hidden = self.image_attention_norm(hidden + from_image)
         return self.ffn_norm(hidden + self.ffn(hidden, denoising_count))
 
 
@@ -104,26 +111,29 @@ class Decoder(nn.Module):
 
     def forward(
         self,
-        hidden: Tensor,
-        boxes: Tensor,
+        queries: Queries,
+        denoising: Denoising | None,
         image: ImageFeatures,
         text: TextFeatures,
-        geometry: NormalizedGeometry,
-        mask: Tensor | None = None,
-        denoising_count: int = 0,
-        every_layer: bool = False,
-    ) -> tuple[list[Prediction], Tensor]:
-        """Returns the last layer's prediction, or every layer's, and the last layer's logits for each text token."""
-        predictions, context = [], (image.tokens, geometry.grid, text.tokens, text.mask)
+        geometry: Geometry,
+        every_layer: bool,
+    ) -> Decoded:
+        hidden, boxes, mask, denoising_count = queries.content, queries.boxes, None, 0
+        if denoising is not None:
+            hidden, boxes = torch.cat([denoising.content, hidden], 1), torch.cat([denoising.boxes, boxes], 1)
+            mask, denoising_count = denoising.mask, denoising.boxes.shape[1]
+        memory = (image.tokens, geometry.grid, text.tokens, text.mask)
+        predictions, hidden_states = [], [hidden]
         for depth, (layer, class_head) in enumerate(zip(self.layers, self.class_heads, strict=True)):
             box_head, anchors = self.box_heads[depth % len(self.box_heads)], boxes.detach()
             positions = self.position_head(geometry.box_positions(anchors).to(hidden))
-            hidden = layer(hidden, positions, anchors, *context, mask, denoising_count)
+            hidden = layer(hidden, positions, anchors, *memory, mask, denoising_count)
+            hidden_states.append(hidden)
             is_last = depth == len(self.layers) - 1
             if every_layer or is_last:
                 normed = self.norm(hidden)
-                # `boxes` keeps its gradient here, so a layer's loss also trains the step before it, as in DINO.
-                predictions.append(Prediction(class_head(normed, text), geometry.move(boxes, box_head(normed))))
+                # `boxes` keeps its gradient here, so a loss also trains the layer before: DINO's "look forward twice".
+                predictions.append(Prediction(class_head(normed, text), geometry.refine(boxes, box_head(normed))))
             if not is_last:
-                boxes = geometry.move(anchors, box_head(hidden))
-        return predictions, cast(ClassHead, class_head).token_logits(normed, text)
+                boxes = geometry.refine(anchors, box_head(hidden))
+        return Decoded(predictions, cast(ClassHead, class_head).token_logits(normed, text), hidden_states)

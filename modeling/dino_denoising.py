@@ -38,7 +38,7 @@ def make_denoising(targets: Targets, text: TextFeatures, pairs: int, query_count
     noisy = to_centres(corners)
     noisy[..., 2:] = noisy[..., 2:].abs().clamp(min=1e-3)
 
-    random_labels = torch.multinomial(text.label_weights.any(-1).float(), 2 * pairs, replacement=True)
+    random_labels = torch.multinomial(text.label_mask.float(), 2 * pairs, replacement=True)
     is_swapped = torch.rand(batch, 2 * pairs, device=device) < LABEL_NOISE
     labels = torch.where(is_swapped, random_labels, targets.labels.gather(1, sources))
 

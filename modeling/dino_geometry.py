@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from .common_bilinear import level_layout
-from .common_boxes import MAX_LOG_GROWTH
+from .common_boxes import MAX_LOG_SCALE
 from .common_constants import cell_indices, constant, extent_of
 from .common_layers import sine_encoding
 from .configuration_rs_dino import RSDinoConfig
@@ -29,10 +29,10 @@ class TokenGrid(NamedTuple):
     cells: Tensor  # N, 2: the centres in whole half-cells of the finest level, for exact sorting
     far_corners: Tensor  # N, 2
     extents: Tensor  # levels, 2: width and height, in cells
-    frames: Tensor  # 1, N, levels, 4: where each token samples from, for deformable attention
+    references: Tensor  # 1, N, levels, 4: each token's reference point, for deformable attention
     layout: Tensor  # levels, 3
 
-    def frames_of(self, boxes: Tensor, points: int) -> Tensor:
+    def references_of(self, boxes: Tensor, points: int) -> Tensor:
         """A query samples from its box's centre, and an offset of `points` reaches the box's edge."""
         centres, sizes = boxes[:, :, None].chunk(2, -1)
         return torch.cat([centres * self.extents - 0.5, sizes * self.extents / (2 * points)], -1)
@@ -43,10 +43,10 @@ def token_grid(shapes: Shapes, device: torch.device) -> TokenGrid:
     indices = torch.cat([cell_indices(shape) for shape in shapes])
     levels = torch.cat([torch.full((height * width,), level) for level, (height, width) in enumerate(shapes)])
     extents = torch.tensor(shapes, dtype=torch.float32).flip(-1)
-    centres, far_corners = ((indices + shift) / extents[levels] for shift in (0.5, 1.0))
+    centres, far_corners = (indices + 0.5) / extents[levels], (indices + 1.0) / extents[levels]
     cells = (2 * indices + 1) * 2 ** levels[:, None]
-    frames = functional.pad(centres[None, :, None] * extents - 0.5, (0, 2), value=1.0)
-    fields = (centres, levels, cells, far_corners, extents, frames, level_layout(shapes, device))
+    references = functional.pad(centres[None, :, None] * extents - 0.5, (0, 2), value=1.0)
+    fields = (centres, levels, cells, far_corners, extents, references, level_layout(shapes, device))
     return TokenGrid(*(field.to(device) for field in fields))
 
 
@@ -55,8 +55,8 @@ def _token_positions(shapes: Shapes, width: int, temperature: float, device: tor
     return sine_encoding(token_grid(shapes, device).far_corners.flip(-1), width // 2, temperature)
 
 
-class NormalizedGeometry:
-    """Grounding DINO's: anchors, positions and box steps are all fractions of the input, whatever its size."""
+class Geometry:
+    """Grounding DINO's: anchors, positions and box deltas are all fractions of the input, whatever its size."""
 
     def __init__(self, config: RSDinoConfig, image: ImageFeatures) -> None:
         self.config, self.shapes, self.size = config, image.shapes, image.size
@@ -75,11 +75,11 @@ class NormalizedGeometry:
     def box_positions(self, boxes: Tensor) -> Tensor:
         return sine_encoding(torch.cat([boxes[..., :2].flip(-1), boxes[..., 2:]], -1), self.config.d_model // 2)
 
-    def move(self, boxes: Tensor, steps: Tensor) -> Tensor:
-        return (boxes.logit(1e-5) + steps.float()).sigmoid()
+    def refine(self, boxes: Tensor, deltas: Tensor) -> Tensor:
+        return (boxes.logit(1e-5) + deltas.float()).sigmoid()
 
 
-class PixelGeometry(NormalizedGeometry):
+class PixelGeometry(Geometry):
     """Nothing depends on the input's size, so a model trained on small crops runs on large tiles."""
 
     def __init__(self, config: RSDinoConfig, image: ImageFeatures, training: bool) -> None:
@@ -99,11 +99,12 @@ class PixelGeometry(NormalizedGeometry):
     def box_positions(self, boxes: Tensor) -> Tensor:
         return super().box_positions(boxes * self.periods + self.origin)
 
-    def move(self, boxes: Tensor, steps: Tensor) -> Tensor:
-        (centres, sizes), (shifts, growths) = boxes.chunk(2, -1), steps.float().chunk(2, -1)
-        growths = growths.clamp(-MAX_LOG_GROWTH, MAX_LOG_GROWTH)
-        return torch.cat([centres + 0.5 * shifts * sizes, sizes * growths.exp()], -1)
+    def refine(self, boxes: Tensor, deltas: Tensor) -> Tensor:
+        centres, sizes = boxes.chunk(2, -1)
+        shifts, log_scales = deltas.float().chunk(2, -1)
+        log_scales = log_scales.clamp(-MAX_LOG_SCALE, MAX_LOG_SCALE)
+        return torch.cat([centres + 0.5 * shifts * sizes, sizes * log_scales.exp()], -1)
 
 
-def make_geometry(config: RSDinoConfig, image: ImageFeatures, training: bool) -> NormalizedGeometry:
-    return PixelGeometry(config, image, training) if config.geometry == "pixel" else NormalizedGeometry(config, image)
+def make_geometry(config: RSDinoConfig, image: ImageFeatures, training: bool) -> Geometry:
+    return PixelGeometry(config, image, training) if config.geometry == "pixel" else Geometry(config, image)

@@ -42,7 +42,7 @@ class ClassHead(nn.Module):
         return self._score(queries, gather_rows(label_features(text), text.label_ids.clamp(min=0)), text.label_ids >= 0)
 
     def forward(self, queries: Tensor, text: TextFeatures) -> Tensor:
-        return self._score(queries, label_features(text), text.label_weights.any(-1))
+        return self._score(queries, label_features(text), text.label_mask)
 
 
 def label_features(text: TextFeatures) -> Tensor:

@@ -38,9 +38,11 @@ class ImageEncoder(StagedEncoder):
 
     def forward(self, pixels: Tensor) -> ImageFeatures:
         stages = self.backbone(pixels, self.refiners)
-        levels: list[Tensor] = []
-        for level, project in enumerate(self.projections):
-            levels.append(project(levels[-1] if level > len(stages) else stages[min(level, len(stages) - 1)]))
+        levels = [project(stage) for project, stage in zip(self.projections, stages, strict=False)]
+        coarsest = stages[-1]
+        for project in self.projections[len(stages) :]:  # each further level halves the one before
+            coarsest = project(coarsest)
+            levels.append(coarsest)
         tokens = torch.cat([level.flatten(2).transpose(1, 2) for level in levels], 1)  # B, N, D
         shapes = tuple((level.shape[2], level.shape[3]) for level in levels)
         return ImageFeatures(tokens, shapes, (pixels.shape[2], pixels.shape[3]))

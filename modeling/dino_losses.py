@@ -12,7 +12,7 @@ from .common_targets import Targets
 from .configuration_rs_dino import RSDinoConfig
 from .dino_denoising import Denoising
 from .dino_dense_proposals import assign_densely
-from .dino_geometry import NormalizedGeometry
+from .dino_geometry import Geometry
 from .dino_heads import Prediction
 from .dino_matching import Assignment, match
 
@@ -24,7 +24,7 @@ def detection_losses(
     layers: Sequence[Prediction],
     denoising: Denoising | None,
     targets: Targets,
-    geometry: NormalizedGeometry,
+    geometry: Geometry,
     config: RSDinoConfig,
 ) -> dict[str, Tensor]:
     """Named losses, each summed over the layers. The total is their sum."""
@@ -68,8 +68,8 @@ def layer_losses(
     `margin`, so that a pixel's error on a tiny object does not pass for doubt.
     """
     is_match, images = assignment.matches >= 0, torch.arange(len(label_weights), device=margin.device)[:, None]
-    owners = assignment.matches.where(is_match, assignment.neighbours)
-    rows = (images, owners.clamp(min=0))
+    gt_indices = assignment.matches.where(is_match, assignment.neighbours)
+    rows = (images, gt_indices.clamp(min=0))
     pred_boxes = layers.boxes.where(is_match[..., None], targets.boxes[rows])  # picking rows would wait for the GPU
     gt_boxes = within_tolerance(targets.boxes[rows], pred_boxes.detach(), targets.size_tolerances[rows])
     pred_corners, gt_corners = to_corners(pred_boxes), to_corners(gt_boxes)
@@ -78,16 +78,18 @@ def layer_losses(
 
     logits = layers.logits.clamp(min=-1e4)  # labels that only pad the batch are -inf
     class_targets = targets.class_targets[rows]  # layers, B, Q, L
-    is_answer = is_match[..., None] & (class_targets > 0)
+    is_positive = is_match[..., None] & (class_targets > 0)
     # On a labelled box its own labels say what is known. Elsewhere the regions do.
-    known = torch.where(owners[..., None] >= 0, class_targets >= 0, _background_weights(layers.boxes.detach(), targets))
-    weights = torch.where(is_answer, 1.0, known * logits.detach().sigmoid() ** QUALITY_POWER) * label_weights[:, None]
+    known = torch.where(
+        gt_indices[..., None] >= 0, class_targets >= 0, _background_weights(layers.boxes.detach(), targets)
+    )
+    weights = torch.where(is_positive, 1.0, known * logits.detach().sigmoid() ** QUALITY_POWER) * label_weights[:, None]
     box_weights = is_match * label_weights[images, targets.labels[rows]]
     counts = box_weights.sum((1, 2), keepdim=True).clamp(min=1)
     weights, box_weights = weights / counts[..., None], box_weights / counts
-    scores = is_answer * quality[..., None] ** QUALITY_POWER
+    soft_targets = is_positive * quality[..., None] ** QUALITY_POWER
     return (
-        functional.binary_cross_entropy_with_logits(logits, scores, weights, reduction="sum"),
+        functional.binary_cross_entropy_with_logits(logits, soft_targets, weights, reduction="sum"),
         (box_weights * (pred_boxes - gt_boxes).abs().sum(-1)).sum(),
         (box_weights * (1 - giou)).sum(),
     )

@@ -1,4 +1,4 @@
-"""Which prediction answers for which labelled box."""
+"""The Hungarian matcher: which prediction learns which labelled box."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -21,7 +21,7 @@ BOXES_AT_ONCE = 128  # bounds the temporaries in crowded images
 class Assignment(NamedTuple):
     """Indices of targets, or -1."""
 
-    matches: Tensor  # B, Q: the box that a prediction answers for
+    matches: Tensor  # B, Q: the box that a prediction learns
     neighbours: Tensor  # B, Q: the box that it lies on
 
 
@@ -35,7 +35,7 @@ def match(predictions: Sequence[Prediction], targets: Targets, config: RSDinoCon
         if not count:
             continue
         chunks = [
-            _compare(logits[row], boxes[row], gt_labels, gt_boxes, config)
+            _costs_and_ious(logits[row], boxes[row], gt_labels, gt_boxes, config)
             for gt_labels, gt_boxes in zip(
                 targets.labels[row, :count].split(BOXES_AT_ONCE),
                 targets.boxes[row, :count].split(BOXES_AT_ONCE),
@@ -47,12 +47,12 @@ def match(predictions: Sequence[Prediction], targets: Targets, config: RSDinoCon
         close = iou >= config.extra_match_iou
         for end, size in zip(np.cumsum(sizes), sizes, strict=True):
             layer = slice(end - size, end)
-            matches[row, layer] = _assign(costs[:, layer], close[:, layer], config.extra_matches)
+            matches[row, layer] = _hungarian(costs[:, layer], close[:, layer], config.extra_matches)
     both = torch.from_numpy(np.stack([matches, neighbours])).to(boxes.device)
     return [Assignment(*layer) for layer in both.split(sizes, 2)]
 
 
-def _compare(
+def _costs_and_ious(
     logits: Tensor, boxes: Tensor, gt_labels: Tensor, gt_boxes: Tensor, config: RSDinoConfig
 ) -> tuple[Tensor, Tensor]:
     """Costs and IoUs, each (targets, queries)."""
@@ -68,7 +68,7 @@ def _compare(
     return costs.nan_to_num(1e6, 1e6, -1e6), iou
 
 
-def _assign(costs: np.ndarray, close: np.ndarray, extra_matches: int) -> np.ndarray:
+def _hungarian(costs: np.ndarray, close: np.ndarray, extra_matches: int) -> np.ndarray:
     """One query for each target at the least total cost, then up to `extra_matches` spare ones that fit it well."""
     matches = np.full(costs.shape[1], -1)
     targets, queries = linear_sum_assignment(costs)

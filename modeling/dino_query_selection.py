@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from .common_layers import Learned, Linear, gather_rows
 from .configuration_rs_dino import RSDinoConfig
 from .dino_dense_proposals import is_duplicate
-from .dino_geometry import NormalizedGeometry
+from .dino_geometry import Geometry
 from .dino_heads import BoxHead, ClassHead, Prediction
 from .dino_text_encoder import TextFeatures
 
@@ -52,30 +52,30 @@ class QuerySelection(nn.Module):
             self.content = Learned(config.num_learned_queries or config.num_queries, config.d_model, std=1.0)
 
     def forward(
-        self, tokens: Tensor, text: TextFeatures, geometry: NormalizedGeometry, with_proposals: bool
+        self, tokens: Tensor, text: TextFeatures, geometry: Geometry, with_proposals: bool
     ) -> tuple[Queries, Prediction | None]:
         """Also returns every token's proposal if asked, for the loss."""
-        anchors, usable = geometry.anchors()
-        features = self.norm(self.projection(tokens * usable))
+        anchors, is_valid = geometry.anchors()
+        features = self.norm(self.projection(tokens * is_valid))
         anchors = anchors.expand(len(tokens), -1, -1)
 
-        def propose(features: Tensor, anchors: Tensor, usable: Tensor) -> Tensor:
-            return torch.where(usable, geometry.move(anchors, self.box_head(features)), 1.0)
+        def propose(features: Tensor, anchors: Tensor, is_valid: Tensor) -> Tensor:
+            return torch.where(is_valid, geometry.refine(anchors, self.box_head(features)), 1.0)
 
         proposals = None
         if with_proposals or self.config.dense_proposals:
-            proposals = Prediction(self.class_head(features, text), propose(features, anchors, usable))
+            proposals = Prediction(self.class_head(features, text), propose(features, anchors, is_valid))
         with torch.no_grad():
             if proposals is not None and self.config.dense_proposals:
                 scores = proposals.logits.amax(-1)
                 scores = scores - DUPLICATE_PENALTY * is_duplicate(scores, proposals.boxes, geometry.shapes)
             else:
-                scores = self.class_head.token_logits(features, text).amax(-1)
+                scores = self.class_head.token_logits(features, text).amax(-1)  # Eq. 3: max(F_v F_lᵀ)
             count = (self.training and self.config.num_training_queries) or self.config.num_queries
-            best = scores.topk(min(count, tokens.shape[1])).indices
+            best = scores.topk(min(count, tokens.shape[1])).indices  # Eq. 3: Top N_q
             ranks = grid_order(geometry.grid.cells[best])
-            chosen = best.gather(1, ranks)
-            boxes = propose(gather_rows(features, chosen), gather_rows(anchors, chosen), usable[chosen])
+            chosen = best.gather(1, ranks)  # B, Q
+            boxes = propose(gather_rows(features, chosen), gather_rows(anchors, chosen), is_valid[chosen])
         if self.config.content_queries == "learned":
             content = nn.functional.embedding(ranks % len(self.content.weight), self.content.weight)
         else:

@@ -3,21 +3,14 @@
 Both take and return a pyramid of (E, C, H, W) maps, with one row for each expression. All levels share weights.
 """
 
-import math
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .common_constants import constant, floats
-from .common_layers import Attention, ConstantLinear, Learned, Linear, in_pieces, is_cpu_inference, sine_encoding
+from .common_layers import Attention, ConstantLinear, Learned, Linear, Memory, as_tokens
 from .configuration_fr import FRGroundingConfig
-from .fr_pyramid import per_position, resized
-from .runtime_compiling import compilable
-
-POSITION_TEMPERATURE = 20.0
-POSITION_TURNS = 4.0  # of the fastest wave, across the image
+from .fr_global_context import GlobalContext
+from .fr_maps import as_map, per_position, pooling_window, position_encoding, resized
 
 
 def language_level(maps: Tensor, size: tuple[int, ...]) -> Tensor:
@@ -25,37 +18,9 @@ def language_level(maps: Tensor, size: tuple[int, ...]) -> Tensor:
     return resized(functional.max_pool2d(maps, pooling_window(maps, size[0]), ceil_mode=True), size)
 
 
-def position_codes(features: Tensor, channels: int | None = None) -> Tensor:
-    """(1, C, H, W) codes of where each position is. Without them "left" would mean nothing to attention."""
-    return _position_codes(features.shape[2:], channels or features.shape[1], features.dtype, features.device)
-
-
-@constant
-def _position_codes(size: tuple[int, ...], channels: int, dtype: torch.dtype, device: torch.device) -> Tensor:
-    axes = [(torch.arange(extent, device=device) + 0.5) / extent - 0.5 for extent in size]
-    places = torch.stack(torch.meshgrid(*axes, indexing="ij"), -1) * POSITION_TURNS
-    return sine_encoding(places, channels // 2, POSITION_TEMPERATURE)[None].permute(0, 3, 1, 2).to(dtype)
-
-
-def as_tokens(features: Tensor) -> Tensor:
-    return features.permute(0, 2, 3, 1).flatten(1, 2)  # B, H * W, C
-
-
-def as_map(tokens: Tensor, like: Tensor) -> Tensor:
-    return tokens.unflatten(1, like.shape[2:]).permute(0, 3, 1, 2)  # B, C, H, W
-
-
-def per_token(layer: nn.Module, tokens: Tensor) -> Tensor:
-    """Apply a layer that works on the channels of a map to tokens (B, N, C)."""
-    return as_tokens(layer(tokens[:, None].permute(0, 3, 1, 2)))
-
-
-def pooling_window(features: Tensor, grid: int | None) -> list[int]:
-    """The window that leaves at most `grid` cells a side."""
-    return [math.ceil(extent / (grid or extent)) for extent in features.shape[2:]]
-
-
 class ConcatenationFusion(nn.Module):
+    """Eq. 3 on one level, and Eq. 6 on several."""
+
     def __init__(self, config: FRGroundingConfig) -> None:
         super().__init__()
         width = config.pyramid_dim
@@ -70,21 +35,20 @@ class ConcatenationFusion(nn.Module):
 
 
 class MapAttention(Attention):
-    """Eq. 8 between two maps, with position codes, and with keys pooled to `key_grid` a side."""
+    """Eq. 8 between two maps, with position encodings, and with keys pooled to `key_grid` a side."""
 
     def __init__(self, config: FRGroundingConfig) -> None:
         super().__init__(config.pyramid_dim, config.attention_heads)
         self.key_grid = config.key_grid
 
-    def reader_of(self, features: Tensor) -> Callable[[Tensor], Tensor]:
-        """A function from query tokens, with their position codes added, to what they read in a map."""
+    def memory_of(self, features: Tensor) -> Memory:
         pooled = functional.avg_pool2d(features, pooling_window(features, self.key_grid), ceil_mode=True)
-        keys = as_tokens(pooled + position_codes(pooled))
-        return self.reader(keys, keys)
+        keys = as_tokens(pooled + position_encoding(pooled))
+        return self.memory(keys, keys)
 
 
 class GatedCrossAttention(nn.Module):
-    """Eq. 8-11: the language asks, the image answers, and a gate weighs the answer against the image."""
+    """Eq. 8-11: the language attends to the image, and a gate weighs the result against the image."""
 
     def __init__(self, config: FRGroundingConfig) -> None:
         super().__init__()
@@ -95,15 +59,16 @@ class GatedCrossAttention(nn.Module):
         self.norm = nn.LayerNorm(width)
 
     def forward(self, visual: Tensor, language: Tensor) -> Tensor:
-        read = self.attention.reader_of(visual)
+        memory = self.attention.memory_of(visual)
+        tokens = [as_tokens(maps) for maps in (visual, language, position_encoding(language))]
+        return as_map(self.fuse(*tokens, memory=memory), visual)
 
-        def blend(cells: Tensor, queries: Tensor, codes: Tensor) -> Tensor:
-            attended = read(queries + codes).to(cells.dtype)
-            both = per_token(self.gate_norm, torch.cat([attended, cells], -1))
-            return self.norm(cells.lerp(attended, self.gate(both.relu()).sigmoid().to(cells.dtype)) + cells)
-
-        tokens = [as_tokens(maps) for maps in (visual, language, position_codes(language))]
-        return as_map(blend(*tokens) if self.gate_norm.training else in_pieces(blend, *tokens), visual)
+    def fuse(self, visual: Tensor, language: Tensor, positions: Tensor, *, memory: Memory) -> Tensor:
+        attended = self.attention.attend_to(language + positions, memory).to(visual.dtype)  # Eq. 8
+        both = torch.cat([attended, visual], -1)[:, None].permute(0, 3, 1, 2)  # E, 2C, 1, N
+        gate = self.gate(as_tokens(self.gate_norm(both)).relu()).sigmoid().to(visual.dtype)  # Eq. 9
+        gated = visual.lerp(attended, gate)  # Eq. 10: gate * attended + (1 - gate) * visual
+        return self.norm(gated + visual)  # Eq. 11
 
 
 class ScaleCalibration(nn.Module):
@@ -114,62 +79,13 @@ class ScaleCalibration(nn.Module):
         self.weigh = nn.Sequential(Linear(width, width // 4), nn.ReLU(), ConstantLinear(width // 4, width))
 
     def forward(self, features: Tensor) -> Tensor:
-        # Pooling commutes with the first layer, and is four times cheaper after it.
+        # The first layer comes before the pooling, which it makes four times cheaper.
         reduced = per_position(self.weigh[0], features)
         context = reduced.mean((2, 3), keepdim=True) + functional.avg_pool2d(reduced, 3, 1, 1)
-        return as_map(in_pieces(self._scale, as_tokens(features), as_tokens(context)), features)
+        return as_map(self.scale(as_tokens(features), as_tokens(context)), features)
 
-    def _scale(self, cells: Tensor, context: Tensor) -> Tensor:
-        return cells * (2 * self.weigh[2](self.weigh[1](context)).sigmoid())
-
-
-class GlobalContext(nn.Module):
-    """Eq. 16-17: each sample picks a resolution, the levels are blended there, and the blend is added to each."""
-
-    def __init__(self, level_count: int) -> None:
-        super().__init__()
-        self.size_logits = nn.Sequential(Linear(2 * level_count, 64), nn.ReLU(), Linear(64, level_count))
-        self.level_logits = Learned(level_count)
-        self.strengths = ConstantLinear(2 * level_count, level_count, start=-3.0)
-
-    def forward(self, levels: list[Tensor]) -> list[Tensor]:
-        dtype = levels[0].dtype
-        means = torch.stack([level.mean((1, 2, 3), dtype=torch.float32) for level in levels], 1)
-        squares = torch.stack([level.square().mean((1, 2, 3), dtype=torch.float32) for level in levels], 1)
-        statistics = torch.cat([means, (squares - means.square()).clamp(min=1e-6).sqrt()], 1).to(dtype)
-        size_logits = self.size_logits(statistics).float()
-        heights, widths = (tuple(level.shape[axis] for level in levels) for axis in (2, 3))
-        shares = size_logits.detach().softmax(1)
-        height, width = ((shares * floats(sides, shares.device)).sum(1).round() for sides in (heights, widths))
-        # Rounding passes no gradient, so the size weights also scale the level weights.
-        weights = (size_logits + self.level_logits.weight).softmax(1).to(dtype)[..., None, None]
-        strengths = self.strengths(statistics).sigmoid()[..., None, None]
-
-        # Resizing is a matrix product along each axis, so samples of different sizes still run as one batch.
-        tallest, widest = heights[0], widths[0]
-        if is_cpu_inference(height) and (height + width).isfinite().all():
-            tallest, widest = int(height.max()), int(width.max())
-        columns = [resampling(width, side, widest, side).to(dtype) for side in widths]
-        narrowed = [matrix[:, None] @ level.permute(0, 2, 3, 1) for matrix, level in zip(columns, levels, strict=True)]
-        rows = [weights[:, index] * resampling(height, side, tallest, side) for index, side in enumerate(heights)]
-        blend = torch.cat(rows, 2).to(dtype) @ torch.cat(narrowed, 1).flatten(2)  # E, H, W * C
-        fused = []
-        for index, level in enumerate(levels):
-            to_rows = strengths[:, index] * resampling(heights[index], height, heights[index], tallest)
-            to_columns = resampling(widths[index], width, widths[index], widest)
-            spread = (to_rows.to(blend.dtype) @ blend).unflatten(2, (widest, -1))
-            context = to_columns.to(blend.dtype)[:, None] @ spread
-            fused.append(level + context.permute(0, 3, 1, 2))
-        return fused
-
-
-def resampling(new: Tensor | int, old: Tensor | int, most_new: int, most_old: int) -> Tensor:
-    """Bilinear resizing from `old` to `new` entries (one is per sample), as matrices (E, most_new, most_old)."""
-    ratios = torch.as_tensor(old / new)[:, None]
-    targets, sources = (torch.arange(count, device=ratios.device) for count in (most_new, most_old))
-    lasts = (torch.zeros_like(ratios) + (old[:, None] if isinstance(old, Tensor) else old)) - 1
-    places = ((targets + 0.5) * ratios - 0.5).clamp(min=0).minimum(lasts)
-    return (1 - (places[..., None] - sources).abs()).clamp(min=0)
+    def scale(self, tokens: Tensor, context: Tensor) -> Tensor:
+        return tokens * (2 * self.weigh[2](self.weigh[1](context)).sigmoid())
 
 
 class MultiLevelFusion(nn.Module):
@@ -193,26 +109,23 @@ class MultiLevelFusion(nn.Module):
         self.calibration = ScaleCalibration(width)
         self.global_context = GlobalContext(len(config.feature_strides))
 
-    @compilable
     def forward(self, levels: list[Tensor], language: Tensor) -> list[Tensor]:
         # Everything that depends on the language alone is computed once, on its own grid, and then resized.
         projected = self.text_projection(language)
-        placed = projected + position_codes(projected)
-        film = [per_position(branch, placed) for branch in (self.film_scale, self.film_shift)]  # Eq. 12-13
+        encoded = projected + position_encoding(projected)
+        gamma = per_position(self.film_scale, encoded)  # Eq. 12
+        beta = per_position(self.film_shift, encoded)  # Eq. 13
         calibrated = []
         for visual in levels:
-            queries, scale, shift = (resized(maps, visual.shape[2:]) for maps in (projected, *film))
-            features = self._modulate(self.cross_attention(visual, queries), scale, shift)
+            queries, *film = (resized(maps, visual.shape[2:]) for maps in (projected, gamma, beta))
+            features = self.cross_attention(visual, queries)  # Eq. 8-11
+            memory = self.self_attention.memory_of(features)
+            tokens = [as_tokens(maps) for maps in (features, position_encoding(features), *film)]
+            features = as_map(self.modulate(*tokens, memory=memory), features)  # Eq. 14
             calibrated.append(self.calibration(features))  # Eq. 15
-        return self.global_context(calibrated)
+        return self.global_context(calibrated)  # Eq. 16-17
 
-    def _modulate(self, features: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-        """Self-attention, then Eq. 14."""
-        read = self.self_attention.reader_of(features)
-
-        def modulate(cells: Tensor, codes: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-            return shift.addcmul(scale, cells.addcmul(self.self_attention_gain.weight, read(cells + codes)))
-
-        return as_map(
-            in_pieces(modulate, *map(as_tokens, (features, position_codes(features), scale, shift))), features
-        )
+    def modulate(self, tokens: Tensor, positions: Tensor, gamma: Tensor, beta: Tensor, *, memory: Memory) -> Tensor:
+        attended = self.self_attention.attend_to(tokens + positions, memory)
+        tokens = tokens.addcmul(self.self_attention_gain.weight, attended)  # tokens + gain * attended
+        return beta.addcmul(gamma, tokens)  # Eq. 14: gamma * tokens + beta

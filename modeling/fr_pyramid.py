@@ -5,17 +5,7 @@ from torch.nn import functional
 
 from .common_backbones import StagedEncoder
 from .configuration_fr import FRGroundingConfig
-
-
-def per_position(layer: nn.Module, features: Tensor) -> Tensor:
-    """Apply a layer that works on the last axis to the channels of (B, C, H, W)."""
-    return layer(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
-
-
-def resized(features: Tensor, size: tuple[int, ...]) -> Tensor:
-    if features.shape[2:] == size:
-        return features
-    return functional.interpolate(features, size, mode="bilinear")
+from .fr_maps import per_position
 
 
 class PyramidEncoder(StagedEncoder):

@@ -14,23 +14,25 @@ from .common_boxes import to_centres
 from .common_constants import extent_of
 from .common_layers import ConstantLinear, Linear
 from .configuration_fr import FRGroundingConfig
-from .fr_sentence_encoder import Sentences
+from .fr_sentence_encoder import SentenceFeatures
 
 GEOMETRY_TERMS = 5
 GEOMETRY_GAIN = 4.0
 
 
-class Wishes(NamedTuple):
+class RankingWeights(NamedTuple):
+    """Two linear classifiers, whose weights are predicted from the sentence."""
+
     appearance: Tensor  # E, roi_dim
     geometry: Tensor  # E, GEOMETRY_TERMS
 
     def appearance_logits(self, features: Tensor) -> Tensor:
         return (features * self.appearance[:, None]).float().sum(-1) * features.shape[-1] ** -0.5
 
-    def preferences(self, boxes: Tensor, size: Sequence[int]) -> Tensor:
+    def geometry_logits(self, boxes: Tensor, size: Sequence[int]) -> Tensor:
         centres, sides = (to_centres(boxes) / extent_of(size, boxes.device)).chunk(2, -1)
-        places = 2 * centres - 1
-        terms = torch.cat([places, places.square(), sides.clamp(min=1e-3).log().mean(-1, keepdim=True)], -1)
+        positions = 2 * centres - 1
+        terms = torch.cat([positions, positions.square(), sides.clamp(min=1e-3).log().mean(-1, keepdim=True)], -1)
         return GEOMETRY_GAIN * (terms * self.geometry.float()[:, None]).sum(-1)
 
 
@@ -43,19 +45,19 @@ class SentenceRanking(nn.Module):
         self.appearance = ConstantLinear(width, width)
         self.geometry = ConstantLinear(width, GEOMETRY_TERMS)
 
-    def forward(self, sentences: Sentences) -> Wishes:
+    def forward(self, sentences: SentenceFeatures) -> RankingWeights:
         words = self.words(sentences.rows) * sentences.mask[..., None]
         sentence = self.sentence(torch.cat([words.amax(1), words.sum(1) / sentences.mask.sum(1, keepdim=True)], -1))
-        return Wishes(self.appearance(sentence), self.geometry(sentence))
+        return RankingWeights(self.appearance(sentence), self.geometry(sentence))
 
 
-def log_ranks(logits: Tensor, preferences: Tensor | None, mask: Tensor) -> Tensor:
+def log_ranks(logits: Tensor, geometry_logits: Tensor | None, mask: Tensor) -> Tensor:
     """What the boxes of one expression are sorted by."""
     ranks = logits.log_softmax(-1)[..., 1]
-    return (ranks if preferences is None else ranks + preferences).masked_fill(~mask, -1e4)
+    return (ranks if geometry_logits is None else ranks + geometry_logits).masked_fill(~mask, -1e4)
 
 
-def ranking_loss(logits: Tensor, preferences: Tensor, positive: Tensor, mask: Tensor) -> Tensor:
-    ranks, has_answer = log_ranks(logits, preferences, mask), positive.any(1)
+def ranking_loss(logits: Tensor, geometry_logits: Tensor, positive: Tensor, mask: Tensor) -> Tensor:
+    ranks, has_answer = log_ranks(logits, geometry_logits, mask), positive.any(1)
     losses = ranks.logsumexp(1) - ranks.masked_fill(~positive, -1e4).logsumexp(1)
     return losses[has_answer].sum() / has_answer.sum().clamp(min=1)

@@ -14,7 +14,7 @@ from .configuration_fr import FRGroundingConfig
 CAUSAL_BOTTLENECK = 768
 
 
-class Sentences(NamedTuple):
+class SentenceFeatures(NamedTuple):
     rows: Tensor  # E, 1 + text_rows, hidden: the whole sentence, then its tokens; zero on padding
     mask: Tensor  # E, 1 + text_rows
     maps: Tensor  # E, 1 + text_rows, grid, grid
@@ -33,21 +33,22 @@ class SentenceEncoder(nn.Module):
         last = Linear(CAUSAL_BOTTLENECK if self.is_causal else hidden, self.grid**2)
         self.projection = nn.Sequential(*bottleneck, last, nn.ReLU())
 
-    def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None) -> Sentences:
+    def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None) -> SentenceFeatures:
         mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask.long()
         # With all padding moved to the right, no model's positions depend on the side or the amount.
         order = (torch.arange(mask.shape[1], device=mask.device) - mask * mask.shape[1]).argsort(1)
         input_ids, mask = input_ids.gather(1, order), mask.gather(1, order)
         no_cache = {"use_cache": False} if self.is_causal else {}
         output = self.network(input_ids=input_ids, attention_mask=mask, output_hidden_states=True, **no_cache)
-        tokens = torch.stack(output.hidden_states[1:][-4:]).mean(0)
+        tokens = torch.stack(output.hidden_states[1:][-4:]).mean(0)  # the last four layers
         pooled = getattr(output, "pooler_output", None)
-        if pooled is None:
+        if pooled is None:  # Eq. 7 takes the last token
             summary = mask.sum(1) - 1 if self.is_causal else 0
             pooled = output.last_hidden_state[torch.arange(len(mask), device=mask.device), summary]
-        spare = self.row_count - mask.shape[1]  # negative for a long sentence, which the pooled row still sees whole
-        rows = torch.cat([pooled[:, None], functional.pad(tokens, (0, 0, 0, spare))], 1)
-        row_mask = functional.pad(functional.pad(mask, (0, spare)), (1, 0), value=1).bool()
+        padding = self.row_count - mask.shape[1]  # negative for a long sentence, which the pooled row still sees whole
+        rows = torch.cat([pooled[:, None], functional.pad(tokens, (0, 0, 0, padding))], 1)
+        row_mask = functional.pad(functional.pad(mask, (0, padding)), (1, 0), value=1).bool()
         rows = self.norm(rows.to(next(self.projection.parameters()))) * row_mask[..., None]
-        maps = (self.projection(rows) * row_mask[..., None]).unflatten(-1, (self.grid, self.grid))
-        return Sentences(rows, row_mask, maps.contiguous(memory_format=torch.channels_last))
+        maps = self.projection(rows) * row_mask[..., None]
+        maps = maps.unflatten(-1, (self.grid, self.grid))  # the reshape of Eq. 3 and 5
+        return SentenceFeatures(rows, row_mask, maps.contiguous(memory_format=torch.channels_last))

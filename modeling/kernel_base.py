@@ -11,6 +11,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.library import CustomOpDef
+
+from .runtime_fast_paths import FastPathWarning, fast_paths_are_on
 
 try:
     import triton
@@ -23,19 +26,19 @@ OLDEST_GPU = (8, 0)  # the compute capability that Triton supports
 NAMESPACE = re.sub(r"\W", "_", __name__)  # the installed package and a Hub repository's copy may both be loaded
 
 
-def jit(function: Callable[..., Any]) -> Any:
+def jit(function: Callable[..., object]) -> triton.JITFunction:
     return function if triton is None else triton.jit(function)
 
 
-def operator(function: Callable[..., Any]) -> Any:
+def operator(function: Callable[..., object]) -> CustomOpDef:
     """Make a kernel's launcher a PyTorch operator, which autograd and `torch.compile` treat as one step."""
     return torch.library.custom_op(f"{NAMESPACE}::{function.__name__}", function, mutates_args=())
 
 
-def differentiate(forward: Any, backward: Callable[..., tuple[Tensor, ...]]) -> None:
+def differentiate(forward: CustomOpDef, backward: Callable[..., tuple[Tensor, ...]]) -> None:
     """`backward` takes the inputs of `forward` and its output's gradient, and returns the first inputs' gradients."""
 
-    def save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    def save(ctx: Any, inputs: tuple[object, ...], output: Tensor) -> None:
         ctx.save_for_backward(*(value for value in inputs if isinstance(value, Tensor)))
         ctx.settings = [value for value in inputs if not isinstance(value, Tensor)]  # these follow the tensors
 
@@ -47,7 +50,7 @@ def differentiate(forward: Any, backward: Callable[..., tuple[Tensor, ...]]) -> 
     forward.register_autograd(restore, setup_context=save)
 
 
-def launch(kernel: Any, grid: tuple[int, ...], *arguments: Any, **settings: Any) -> None:
+def launch(kernel: triton.JITFunction, grid: tuple[int, ...], *arguments: object, **settings: int) -> None:
     with torch.cuda.device_of(arguments[0]):
         kernel[grid](*arguments, **settings)
 
@@ -55,7 +58,7 @@ def launch(kernel: Any, grid: tuple[int, ...], *arguments: Any, **settings: Any)
 def use_kernels(tensor: Tensor) -> bool:
     if not (tensor.is_cuda or IS_INTERPRETED) or tensor.dtype == torch.float64 or torch.compiler.is_exporting():
         return False
-    return _has_kernels(str(tensor.device))
+    return fast_paths_are_on() and _has_kernels(str(tensor.device))
 
 
 @torch.compiler.assume_constant_result
@@ -70,7 +73,9 @@ def _can_launch(device: str) -> bool:
     try:
         launch(_clear, (1,), torch.empty(1, device=device))
     except Exception as error:  # Triton needs a C compiler and Python's headers, and reports their lack in many ways
-        warnings.warn(f"Triton does not work here, so slower plain PyTorch is used: {error}", stacklevel=1)
+        warnings.warn(
+            f"Triton does not work here, so slower plain PyTorch is used: {error}", FastPathWarning, stacklevel=1
+        )
         return False
     return True
 

@@ -1,4 +1,4 @@
-"""`deformable.sample_levels` in Triton. No sample is ever written to memory, in either direction."""
+"""`dino_deformable.sample_levels` in Triton. No sample is ever written to memory, in either direction."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ def _sample(
     values: tl.tensor,
     offsets: tl.tensor,
     weights: tl.tensor,
-    frames: tl.tensor,
+    references: tl.tensor,
     layout: tl.tensor,
     sums: tl.tensor,  # in the backward pass, their gradient
     value_grads: tl.tensor,  # the three gradients are None in the forward pass
@@ -23,7 +23,7 @@ def _sample(
     weight_grads: tl.tensor,
     query_count: tl.tensor,
     cell_count: tl.tensor,
-    frame_stride: tl.tensor,
+    reference_stride: tl.tensor,
     HEADS: tl.constexpr,
     LEVELS: tl.constexpr,
     POINTS: tl.constexpr,
@@ -46,9 +46,9 @@ def _sample(
     for level in range(LEVELS):
         height, width = tl.load(layout + 3 * level), tl.load(layout + 3 * level + 1)
         first = ((image * cell_count + tl.load(layout + 3 * level + 2)) * HEADS + head) * CHANNELS
-        frame = frames + image * frame_stride + (query * LEVELS + level) * 4
-        centre_x, centre_y = tl.load(frame, is_query, 0.0), tl.load(frame + 1, is_query, 0.0)
-        step_x, step_y = tl.load(frame + 2, is_query, 0.0), tl.load(frame + 3, is_query, 0.0)
+        reference = references + image * reference_stride + (query * LEVELS + level) * 4
+        centre_x, centre_y = tl.load(reference, is_query, 0.0), tl.load(reference + 1, is_query, 0.0)
+        step_x, step_y = tl.load(reference + 2, is_query, 0.0), tl.load(reference + 3, is_query, 0.0)
         for point in range(POINTS):
             sample = (slot * LEVELS + level) * POINTS + point
             x = centre_x + step_x * tl.load(offsets + 2 * sample, is_query, 0.0).to(tl.float32)
@@ -81,13 +81,13 @@ def _sample(
 
 
 def _run(inputs: tuple[Tensor, ...], grads: tuple[Tensor | None, ...] = (None,) * 3) -> None:
-    values, offsets, weights, frames, layout, sums = (tensor.contiguous() for tensor in inputs)
+    values, offsets, weights, references, layout, sums = (tensor.contiguous() for tensor in inputs)
     (batch, cell_count, heads, channels), (_, query_count, _, levels, points) = values.shape, weights.shape
     launch(
         _sample,
         (triton.cdiv(query_count, QUERIES_AT_ONCE) * heads, batch),
-        *(values, offsets, weights, frames, layout, sums, *grads),
-        *(query_count, cell_count, frames.stride(0) if len(frames) > 1 else 0),
+        *(values, offsets, weights, references, layout, sums, *grads),
+        *(query_count, cell_count, references.stride(0) if len(references) > 1 else 0),
         *(heads, levels, points, channels, QUERIES_AT_ONCE, triton.next_power_of_2(channels)),
     )
 
@@ -102,18 +102,18 @@ def _empty_grads(values: Tensor, offsets: Tensor, weights: Tensor, *_: Tensor) -
 
 
 @operator
-def fused_sampling(values: Tensor, offsets: Tensor, weights: Tensor, frames: Tensor, layout: Tensor) -> Tensor:
+def fused_sampling(values: Tensor, offsets: Tensor, weights: Tensor, references: Tensor, layout: Tensor) -> Tensor:
     sums = _empty_sums(values, offsets)
-    _run((values, offsets, weights, frames, layout, sums))
+    _run((values, offsets, weights, references, layout, sums))
     return sums
 
 
 @operator
 def fused_sampling_grads(
-    values: Tensor, offsets: Tensor, weights: Tensor, frames: Tensor, layout: Tensor, grad: Tensor
+    values: Tensor, offsets: Tensor, weights: Tensor, references: Tensor, layout: Tensor, grad: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     grads = _empty_grads(values, offsets, weights)
-    _run((values, offsets, weights, frames, layout, grad), grads)
+    _run((values, offsets, weights, references, layout, grad), grads)
     return grads
 
 

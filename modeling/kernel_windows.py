@@ -1,4 +1,4 @@
-"""`swin.attend_in_windows` in Triton. Tokens are read and written where they lie, with no shifted or cut copy."""
+"""`common_swin.window_attention` in Triton. Tokens are read and written where they lie, with no shifted or cut copy."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .common_swin import OTHER_REGION
 from .kernel_base import differentiate, jit, launch, operator, tl, triton
 
 LARGEST_WINDOW = 64  # tokens; the scores of a larger one do not fit in registers
 SMALLEST_PRODUCT = 16  # Triton's limit on each side of a matrix product
-OTHER_REGION = -100.0  # Swin's score for tokens that only the shift brought together
 
 
 @jit
@@ -20,9 +20,9 @@ def _attend(
     keys: tl.tensor,
     values: tl.tensor,
     bias: tl.tensor,
-    places: tl.tensor,
+    indices: tl.tensor,
     regions: tl.tensor,
-    answers: tl.tensor,  # in the backward pass, their gradient
+    outputs: tl.tensor,  # in the backward pass, their gradient
     query_grads: tl.tensor,  # the four gradients are None in the forward pass
     key_grads: tl.tensor,
     value_grads: tl.tensor,
@@ -39,81 +39,81 @@ def _attend(
 ) -> None:
     """One program takes one head of one window in every image, so it builds the bias and the mask once."""
     head, window = tl.program_id(0) % HEADS, tl.program_id(0) // HEADS
-    seat, channel = tl.arange(0, BLOCK_AREA), tl.arange(0, BLOCK_CHANNELS)[None, :]
-    is_seat = seat < AREA
-    place = tl.load(places + window * AREA + seat, is_seat, 0)[:, None]
-    region = tl.load(regions + window * AREA + seat, is_seat, 0)
-    pair, is_pair = seat[:, None] * AREA + seat[None, :], is_seat[:, None] & is_seat[None, :]
+    slot, channel = tl.arange(0, BLOCK_AREA), tl.arange(0, BLOCK_CHANNELS)[None, :]
+    is_slot = slot < AREA
+    index = tl.load(indices + window * AREA + slot, is_slot, 0)[:, None]
+    region = tl.load(regions + window * AREA + slot, is_slot, 0)
+    pair, is_pair = slot[:, None] * AREA + slot[None, :], is_slot[:, None] & is_slot[None, :]
     prior = tl.load(bias + head * AREA * AREA + pair, is_pair, 0.0).to(tl.float32)
-    prior = tl.where(is_seat[None, :], prior + tl.where(region[:, None] == region[None, :], 0.0, PENALTY), -1e30)
-    within = (place * HEADS + head) * CHANNELS + channel
-    is_read = is_seat[:, None] & (channel < CHANNELS)
-    is_token = is_read & (place < token_count)
+    prior = tl.where(is_slot[None, :], prior + tl.where(region[:, None] == region[None, :], 0.0, PENALTY), -1e30)
+    within = (index * HEADS + head) * CHANNELS + channel
+    is_read = is_slot[:, None] & (channel < CHANNELS)
+    is_token = is_read & (index < token_count)
     scale, bias_grad = CHANNELS**-0.5, tl.zeros_like(prior)
 
     for image in range(batch):
         read = tl.cast(image, tl.int64) * padded_count * (HEADS * CHANNELS) + within
-        answer = answers + tl.cast(image, tl.int64) * token_count * (HEADS * CHANNELS) + within
+        output = outputs + tl.cast(image, tl.int64) * token_count * (HEADS * CHANNELS) + within
         query, key = tl.load(queries + read, is_read, 0.0), tl.load(keys + read, is_read, 0.0)
         value = tl.load(values + read, is_read, 0.0)
         scores = tl.dot(query, tl.trans(key), input_precision="ieee") * scale + prior
-        shares = tl.exp(scores - tl.max(scores, 1)[:, None])
-        shares *= 1 / tl.sum(shares, 1)[:, None]
+        weights = tl.exp(scores - tl.max(scores, 1)[:, None])
+        weights *= 1 / tl.sum(weights, 1)[:, None]
         if bias_grads is None:
-            tl.store(answer, tl.dot(shares.to(value.dtype), value, input_precision="ieee"), is_token)
+            tl.store(output, tl.dot(weights.to(value.dtype), value, input_precision="ieee"), is_token)
         else:
-            grad = tl.load(answer, is_token, 0.0)
-            share_grads = tl.dot(grad, tl.trans(value), input_precision="ieee")
-            score_grads = shares * (share_grads - tl.sum(shares * share_grads, 1)[:, None])
+            grad = tl.load(output, is_token, 0.0)
+            weight_grads = tl.dot(grad, tl.trans(value), input_precision="ieee")
+            score_grads = weights * (weight_grads - tl.sum(weights * weight_grads, 1)[:, None])
             bias_grad += score_grads
-            scaled, shares = (score_grads * scale).to(query.dtype), shares.to(grad.dtype)
+            scaled, weights = (score_grads * scale).to(query.dtype), weights.to(grad.dtype)
             tl.store(query_grads + read, tl.dot(scaled, key, input_precision="ieee"), is_read)
             tl.store(key_grads + read, tl.dot(tl.trans(scaled), query, input_precision="ieee"), is_read)
-            tl.store(value_grads + read, tl.dot(tl.trans(shares), grad, input_precision="ieee"), is_read)
+            tl.store(value_grads + read, tl.dot(tl.trans(weights), grad, input_precision="ieee"), is_read)
     if bias_grads is not None:
         tl.store(bias_grads + tl.program_id(0).to(tl.int64) * AREA * AREA + pair, bias_grad, is_pair)
 
 
 def _run(inputs: tuple[Tensor, ...], grads: tuple[Tensor | None, ...] = (None,) * 4) -> None:
-    queries, _, _, bias, places, _, answers = inputs
-    (batch, padded_count, width), heads, (window_count, area) = queries.shape, len(bias), places.shape
+    queries, _, _, bias, indices, _, outputs = inputs
+    (batch, padded_count, width), heads, (window_count, area) = queries.shape, len(bias), indices.shape
     launch(
         _attend,
         (window_count * heads,),
         *(tensor.contiguous() for tensor in inputs),
-        *(*grads, batch, padded_count, answers.shape[1], heads, width // heads, area),
+        *(*grads, batch, padded_count, outputs.shape[1], heads, width // heads, area),
         *(max(triton.next_power_of_2(side), SMALLEST_PRODUCT) for side in (area, width // heads)),
         OTHER_REGION,
         num_stages=2,
     )
 
 
-def _empty_answers(queries: Tensor, *others: Any) -> Tensor:
+def _empty_outputs(queries: Tensor, *others: Any) -> Tensor:
     return queries.new_empty(len(queries), others[-1], queries.shape[2])
 
 
 def _empty_grads(
-    queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, places: Tensor, *_: Any
+    queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, indices: Tensor, *_: object
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    by_window = bias.new_empty(len(places), *bias.shape, dtype=torch.float32)
+    by_window = bias.new_empty(len(indices), *bias.shape, dtype=torch.float32)
     return queries.new_empty(queries.shape), keys.new_empty(keys.shape), values.new_empty(values.shape), by_window
 
 
 @operator
 def fused_windows(
-    queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, places: Tensor, regions: Tensor, token_count: int
+    queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, indices: Tensor, regions: Tensor, token_count: int
 ) -> Tensor:
-    answers = _empty_answers(queries, token_count)
-    _run((queries, keys, values, bias, places, regions, answers))
-    return answers
+    outputs = _empty_outputs(queries, token_count)
+    _run((queries, keys, values, bias, indices, regions, outputs))
+    return outputs
 
 
 @operator
 def fused_window_grads(
-    queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, places: Tensor, regions: Tensor, grad: Tensor
+    queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, indices: Tensor, regions: Tensor, grad: Tensor
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    grads = _empty_grads(queries, keys, values, bias, places)
-    _run((queries, keys, values, bias, places, regions, grad), grads)
+    grads = _empty_grads(queries, keys, values, bias, indices)
+    _run((queries, keys, values, bias, indices, regions, grad), grads)
     return grads
 
 
@@ -123,6 +123,6 @@ def _grads(*inputs: Any) -> tuple[Tensor, ...]:
     return (*grads, by_window.sum(0))
 
 
-fused_windows.register_fake(_empty_answers)
+fused_windows.register_fake(_empty_outputs)
 fused_window_grads.register_fake(_empty_grads)
 differentiate(fused_windows, _grads)

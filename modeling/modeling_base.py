@@ -1,4 +1,4 @@
-"""Initialising, freezing, loading and saving, for both families."""
+"""Initialising, freezing, loading and saving, for both families. Only this file joins the models to the runtime."""
 
 from typing import Any, Self
 
@@ -6,7 +6,10 @@ from torch import nn
 from transformers import AutoModel, PreTrainedModel
 
 from .common_layers import Attention, initialize
-from .runtime_replay import replayer_of
+from .configuration_base import SkygroundConfig
+from .runtime_fast_paths import FastPath, fast_paths_are_on
+from .runtime_layers import speed_up
+from .runtime_replay import replayed, replayer_of
 
 TEXT_ENCODER_PREFIX = "text_encoder.network."
 
@@ -18,8 +21,18 @@ class SkygroundModel(PreTrainedModel):
     _supports_sdpa = _supports_flash_attn = _supports_attention_backend = True
     pipeline_task: str
     pipeline_reference: str  # in processing/, whose files the processor saves
+    fixed_shape_methods: tuple[str, ...] = ()  # whose shapes follow from their arguments' shapes: a GPU may replay them
 
-    def __init__(self, config: Any) -> None:
+    # For processing/, which cannot import them.
+    fast_path = FastPath
+    fast_paths_are_on = staticmethod(fast_paths_are_on)
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for name in vars(cls).get("fixed_shape_methods", ()):
+            setattr(cls, name, replayed(getattr(cls, name)))
+
+    def __init__(self, config: SkygroundConfig) -> None:
         # Flash attention cannot take Swin's bias, and would make a text encoder wait for the GPU to drop its padding.
         for part in (config.backbone_config, config.text_config):
             if part is not None and part._attn_implementation not in (None, "eager"):
@@ -33,6 +46,7 @@ class SkygroundModel(PreTrainedModel):
                 module.config = self.config
         if self.config.external_text_encoder:
             self._keys_to_ignore_on_load_missing = {TEXT_ENCODER_PREFIX}
+        speed_up(self)
         self.train()
 
     def _init_weights(self, module: nn.Module) -> None:
@@ -46,15 +60,18 @@ class SkygroundModel(PreTrainedModel):
         """Frozen parts get no gradient, and keep their statistics and dropout as in evaluation."""
         super().train(mode)
         if mode:
-            replayer_of(self).forget()
+            self.drop_graphs()
         for module in self.frozen_modules():
             module.eval().requires_grad_(False)
         return self
 
     def _apply(self, *args: Any, **kwargs: Any) -> Any:
         """A model that leaves the GPU takes its graphs' memory with it."""
-        replayer_of(self).forget()
+        self.drop_graphs()
         return super()._apply(*args, **kwargs)
+
+    def drop_graphs(self) -> None:
+        replayer_of(self).forget()
 
     def expect_passes(self, count: int) -> None:
         """Say how many passes the present job still needs. On a GPU, a job that is long enough is compiled."""

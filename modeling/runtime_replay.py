@@ -6,13 +6,12 @@ A graph reads the weights where they lie, so it follows changes to their values.
 
 import operator
 import threading
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import wraps
-from itertools import chain
-from typing import Any, TypeVar, cast
+from functools import partial, wraps
+from itertools import chain, count
+from typing import TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import torch
@@ -20,9 +19,10 @@ from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 from .runtime_compiling import compiled_layers, is_worth_compiling
-from .runtime_graphs import Graph, record
+from .runtime_fast_paths import FastPath, autocast_dtype, fast_paths_are_on, shapes_of, tensors_in
+from .runtime_graphs import Graph, record, run_as_recorded
 
-Method = TypeVar("Method", bound=Callable[..., Any])
+Method = TypeVar("Method", bound=Callable[..., object])
 
 GRAPH_DEVICE = "cuda"
 CALLS_BEFORE_RECORDING = 2  # a recording costs about three plain passes, which a shape that is met once must not pay
@@ -36,8 +36,8 @@ class Signature:
 
     calls: int = 0
     graph: Graph | None = None
+    serial: int = 0  # of the graph
     is_compiled: bool = False
-    has_failed: bool = False
 
 
 class ModelState:
@@ -49,8 +49,6 @@ class ModelState:
         self.weights = [table for module in modules for table in (module._parameters, module._buffers) if table]
         self.hooks = [table for module in modules for table in (module._forward_pre_hooks, module._forward_hooks)]
         self.seen = self._look()
-        # A stale graph runs once more, and must not read freed memory.
-        self.memory = [(tensor, tensor.detach()) for tensor in self._weights()]
         # Hooks, patched forwards and dropout need Python in each pass. transformers' own hooks only collect outputs.
         owners = [str(hook.__module__) for table in self.hooks for hook in table.values()]
         has_hooks = not all(owner.startswith("transformers.") for owner in owners)
@@ -59,7 +57,7 @@ class ModelState:
     def _weights(self) -> list[Tensor]:
         return [tensor for table in self.weights for tensor in table.values() if tensor is not None]
 
-    def _look(self) -> tuple[list[Any], list[int]]:
+    def _look(self) -> tuple[list[object], list[int]]:
         objects = list(chain.from_iterable(map(dict.values, self.tables)))
         return objects, [len(objects), *map(Tensor.data_ptr, self._weights()), *map(len, self.hooks)]
 
@@ -73,9 +71,10 @@ class Replayer:
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.signatures: dict[Any, Signature] = {}
+        self.signatures: dict[Hashable, Signature] = {}
+        self.paths: dict[str, FastPath] = {}  # by method
         self.state: ModelState | None = None
-        self.stream: Any = None
+        self.stream: torch.cuda.Stream | None = None
         self.misses = 0
         self.expected_calls = 0  # still to come in the present job, where that is known
 
@@ -83,30 +82,39 @@ class Replayer:
         with self.lock:
             self.signatures, self.state = {}, None
 
-    def run(self, model: nn.Module, method: Callable[..., Any], leaves: list[Any], structure: Any) -> Any:
-        tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
-        device, stream = tensors[0].device, torch.cuda.current_stream()
-
-        def call(tensors: list[Tensor]) -> Any:
-            remaining = iter(tensors)
-            arguments = [next(remaining) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
-            return method(model, *pytree.tree_unflatten(arguments, structure))
-
-        shapes = tuple((leaf.shape, leaf.dtype, leaf.device) if isinstance(leaf, Tensor) else leaf for leaf in leaves)
-        key = (method, shapes, torch.is_autocast_enabled(device.type) and torch.get_autocast_dtype(device.type))
-        # Checking a large model takes a millisecond, so the GPU starts first, and a stale answer is thrown away.
-        known = self.signatures.get(key) if stream == self.stream else None
-        answer = known.graph.replay(tensors) if known and known.graph else None
+    def run(self, model: nn.Module, method: Callable[..., object], arguments: tuple, keywords: dict) -> object:
+        leaves, structure = pytree.tree_flatten((arguments, keywords))
+        tensors, stream, name = tensors_in(leaves), torch.cuda.current_stream(), method.__name__
         if self.state is None or self.misses >= MOST_MISSES or stream != self.stream or not self.state.is_current():
-            self.signatures, self.state, self.stream, self.misses, answer = {}, ModelState(model), stream, 0, None
+            self.signatures, self.state, self.stream, self.misses = {}, ModelState(model), stream, 0
+        is_recordable = self.state.is_recordable
+        path = self.paths.get(name) or self.paths.setdefault(name, FastPath(f"the CUDA graph of {name}"))
+        key = (name, tuple(keywords), shapes_of(leaves), autocast_dtype(tensors[0].device))
         signature = self.signatures.setdefault(key, Signature())
         signature.calls += 1
-        if self.state.is_recordable and not signature.has_failed and self._is_due(signature, tensors[0]):
-            self._record(signature, call, tensors)
-        if answer is not None:
-            return answer
-        self.misses += signature.graph is None
-        return call(tensors) if signature.graph is None else signature.graph.replay(tensors)
+
+        def call(tensors: list[Tensor]) -> object:
+            remaining = iter(tensors)
+            filled = [next(remaining) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
+            arguments, keywords = pytree.tree_unflatten(filled, structure)
+            with compiled_layers() if signature.is_compiled else nullcontext():
+                return method(model, *arguments, **keywords)
+
+        # A graph is first replayed in the call after its recording, so it is proven on inputs that it has not seen.
+        if signature.graph is None:
+            self.misses += 1
+            result = call(tensors)
+        else:
+            result = path.run(signature.graph.replay, partial(run_as_recorded, call), tensors, case=signature.serial)
+        if is_recordable and not path.has_failed and self._is_due(signature, tensors[0]):
+            signature.is_compiled, signature.serial = signature.graph is not None, next(_serials)
+            try:
+                with _recording:
+                    signature.graph = record(call, tensors, next(iter(self._graphs()), None))
+            except RuntimeError as error:  # such as a text encoder that waits for the GPU, or too little memory
+                self.forget()  # the other graphs share their memory with the one that failed
+                path.drop_out(error)
+        return result
 
     def _graphs(self) -> list[Graph]:
         return [signature.graph for signature in self.signatures.values() if signature.graph]
@@ -122,16 +130,8 @@ class Replayer:
         seconds = signature.graph.seconds * max(signature.calls, share * self.expected_calls)
         return not signature.is_compiled and is_worth_compiling(seconds, tensor)
 
-    def _record(self, signature: Signature, call: Callable[[list[Tensor]], Any], tensors: list[Tensor]) -> None:
-        signature.is_compiled = signature.graph is not None
-        try:
-            with _recording, compiled_layers() if signature.is_compiled else nullcontext():
-                signature.graph = record(call, tensors, next(iter(self._graphs()), None))
-        except RuntimeError as error:  # such as a text encoder that waits for the GPU, or too little memory
-            signature.has_failed = True
-            warnings.warn(f"a pass runs more slowly, as it cannot be recorded: {error}", stacklevel=1)
 
-
+_serials = count()
 _recording = threading.Lock()  # a process records one graph at a time
 _replayers: WeakKeyDictionary[nn.Module, Replayer] = WeakKeyDictionary()  # outside the model, which stays copyable
 
@@ -141,22 +141,21 @@ def replayer_of(model: nn.Module) -> Replayer:
 
 
 def replayed(method: Method) -> Method:
-    """For a model's method whose result follows from its positional arguments, without waiting for the GPU.
+    """For a model's method whose shapes follow from its arguments' shapes, so that it never waits for the GPU.
 
     It runs as it is in training, with gradients, with `labels`, and off a GPU.
     """
 
     @wraps(method)
-    def call(model: nn.Module, *arguments: Any, labels: Any = None) -> Any:
-        if labels is not None:
-            return method(model, *arguments, labels=labels)
-        if model.training or torch.is_grad_enabled() or torch.compiler.is_compiling():
-            return method(model, *arguments)
-        leaves, structure = pytree.tree_flatten(arguments)
-        if leaves[0].device.type != GRAPH_DEVICE or torch.cuda.is_current_stream_capturing():
-            return method(model, *arguments)
+    def call(model: nn.Module, *arguments: object, **keywords: object) -> object:
+        is_learning = model.training or torch.is_grad_enabled() or keywords.get("labels") is not None
+        if is_learning or torch.compiler.is_compiling() or not fast_paths_are_on():
+            return method(model, *arguments, **keywords)
+        first = tensors_in((arguments, keywords))[0]
+        if first.device.type != GRAPH_DEVICE or torch.cuda.is_current_stream_capturing():
+            return method(model, *arguments, **keywords)
         replayer = replayer_of(model)
-        with replayer.lock, torch.cuda.device_of(leaves[0]):
-            return replayer.run(model, method, leaves, structure)
+        with replayer.lock, torch.cuda.device_of(first):
+            return replayer.run(model, method, arguments, keywords)
 
     return cast(Method, call)

@@ -19,8 +19,9 @@ from .pipeline_notices import (
     mark_rows,
     notice_from_note,
 )
+from .pipeline_predictors import PredictorCache
 from .runtime_grouping import Grouper, Job
-from .runtime_precision import fast_dtype
+from .runtime_precision import fast_dtype, is_out_of_memory
 from .text_prompts import spoken, unreadable_words
 from .text_vocabulary import Vocabulary
 
@@ -61,6 +62,8 @@ class ScenePipeline(Pipeline):
         super().__init__(*args, **kwargs)
         # The model may be the caller's own, so its weights keep their precision.
         is_open = kwargs.get("dtype") == "auto" and self.model.dtype == torch.float32
+        is_open = is_open and self.model.fast_paths_are_on()
+        self.predictors: PredictorCache = {}  # of the present call only, as the model may change between calls
         self.autocast_dtype = fast_dtype(self.device, self.model.config.to_dict()) if is_open else None
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
@@ -94,6 +97,7 @@ class ScenePipeline(Pipeline):
         **options: Any,
     ) -> Iterator[Outcome]:
         """For each image in turn its result and notices, or the error that it caused. `on_open` may refuse an image."""
+        self.predictors.clear()
         options.pop("num_workers", None)  # reading is always overlapped
         reading, settings, _ = self._sanitize_parameters(**{"batch_size": self._batch_size, **options})
         reading, settings = {**self._preprocess_params, **reading}, {**self._forward_params, **settings}
@@ -118,17 +122,32 @@ class ScenePipeline(Pipeline):
             return
         outputs = None
         try:
-            with self.inference():
-                outputs = self._forward(group, **settings)
+            outputs = self._forward_in_memory(group, settings)
         except Exception as error:  # of any kind, or one odd file would cost a long job all its results
             if len(group) == 1:
                 yield Outcome(None, None, error)
                 return
         for row, job in enumerate(group):
-            if outputs is None:  # apart, so that a damaged file or a full GPU costs no other image its result
+            if outputs is None:  # apart, so that a damaged file costs no other image its result
                 yield from self._answer([job], settings)
             else:
                 yield self._outcome(job, outputs[row])
+
+    def _forward_in_memory(self, group: list[Job], settings: dict[str, Any]) -> list[Any]:
+        """Running out of memory halves the batch, for the rest of the call."""
+        while True:
+            try:
+                with self.inference():
+                    return self._forward(group, **settings)
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+                self.model.drop_graphs()
+                if settings["batch_size"] == 1:
+                    raise
+            settings["batch_size"] //= 2
+            message = f"the {self.device.type} ran out of memory, so batch_size is now {settings['batch_size']}"
+            warnings.warn(SkygroundWarning(message), stacklevel=1)
 
     def _outcome(self, job: Job, outputs: Any) -> Outcome:
         own = [*map(notice_from_note, job.source.notes), *self.result_notices(outputs)]

@@ -90,7 +90,7 @@ class DetectionPipeline(ScenePipeline):
         return PromptLabelling(sorted(labels), vocabulary)
 
     def _predictor(self, labels: list[str]) -> Predictor:
-        return prompt_predictor(self.model, self.processor.tokenizer, labels)
+        return prompt_predictor(self.model, self.processor.tokenizer, labels, self.predictors)
 
     def _detect_tiles(self, predict: Predictor, reader: TileReader, tiles: list[Tile]) -> Iterator[TileResult]:
         """Starts the model. Nothing waits for it until the results are iterated."""

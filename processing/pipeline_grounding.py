@@ -15,6 +15,7 @@ from torch.nn import functional
 from .image_pixels import PixelSource
 from .pipeline_base import ScenePipeline, box_dict, texts_of
 from .pipeline_notices import IgnoredWordWarning, LowScoreWarning, SkygroundWarning
+from .pipeline_protocols import Grounder
 from .runtime_grouping import Job
 from .runtime_overlap import fetch_later, one_behind, read_ahead
 from .text_prompts import check_expressions, spoken
@@ -63,6 +64,7 @@ def _any_of(wordings: tuple[str, ...]) -> re.Pattern[str]:
 
 
 class GroundingPipeline(ScenePipeline):
+    model: Grounder
     text_argument = "text"
     cpu_batch_size, gpu_batch_size = 4, 8  # images, and expressions
     mixes_texts = True
@@ -127,11 +129,14 @@ class GroundingPipeline(ScenePipeline):
         images = read_ahead(lambda job: _read_whole(job.source, size), jobs, 2 * batch_size)
         self.model.expect_passes(jobs[0].following // batch_size)
         for some in _batched(jobs, batch_size):
-            levels = self.model.encode_images(self.pixel_values(list(islice(images, len(some))), size))
+            pixels = self.pixel_values(list(islice(images, len(some))), size)
             asked = [Question(row, job.source, text) for row, job in enumerate(some) for text in texts_of(job)]
+            levels = self.model.encode_images(pixels) if len(asked) > batch_size else None
             for questions in _batched(asked, batch_size):
-                image_ids, *tokens = self._tokenize(questions)
-                output = self.model.ground(levels, image_ids, self.model.encode_sentences(*tokens), size, heat_maps)
+                input_ids, mask, image_ids = self._tokenize(questions)
+                output = self.model(
+                    pixels, input_ids, mask, image_ids, output_heat_maps=heat_maps, image_features=levels
+                )
                 maps = [*output.feature_maps, *output.objectness_maps] if heat_maps else []
                 yield questions, fetch_later(output.scores, output.pred_boxes, *maps)
 
@@ -140,7 +145,7 @@ class GroundingPipeline(ScenePipeline):
         spare = -tokens["input_ids"].shape[1] % LENGTH_STEP if is_gpu else 0
         padded = [functional.pad(tokens[name], (0, spare)) for name in ("input_ids", "attention_mask")]
         image_ids = torch.tensor([question.image for question in questions])
-        return [tensor.to(self.device, non_blocking=is_gpu) for tensor in (image_ids, *padded)]
+        return [tensor.to(self.device, non_blocking=is_gpu) for tensor in (*padded, image_ids)]
 
     def _rows(self, text: str, found: dict[str, Tensor]) -> list[dict[str, Any]]:
         label, boxes = named_class(text, self.model.config.trained_labels) or text, found["boxes"].tolist()

@@ -1,5 +1,6 @@
-"""The precision that a model runs in when its user names none."""
+"""What a device can do: the precision that a model runs in when its user names none, and the end of its memory."""
 
+import re
 from typing import Any
 
 import torch
@@ -21,3 +22,10 @@ def fast_dtype(device: torch.device, config: dict[str, Any]) -> torch.dtype | No
         return torch.float16
     # A large language model's inner values can pass float16's limit.
     return torch.bfloat16 if has_native_bfloat16("cuda") else None
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Only CUDA has a class for it. MPS and the CPU say it in words."""
+    return isinstance(error, torch.OutOfMemoryError) or bool(
+        re.search("out of memory|can't allocate memory", str(error))
+    )

@@ -2,6 +2,7 @@
 
 A recording repeats the same operators on the same memory and runs no other Python. It does not keep its inputs alive,
 its results are garbage until it is replayed, and it refuses whatever waits for the device or copies from the host.
+As in older PyTorch, a capture that fails leaves its memory pool and the random generator as if it were still going.
 """
 
 import contextlib
@@ -11,22 +12,21 @@ import torch
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from skyground.modeling import fr_fusion, fr_rpn, runtime_graphs, runtime_replay
+from skyground.modeling import fr_rpn, runtime_graphs, runtime_layers, runtime_replay, runtime_shortcuts
 
 WAITS = {"_local_scalar_dense", "item", "is_nonzero", "equal", "nonzero", "masked_select", "nms", "lift_fresh"}
 
 
-@torch.library.custom_op("imitation::suppress", mutates_args=())
-def suppress(boxes: torch.Tensor, count: int, most_iou: float) -> torch.Tensor:
+@torch.library.custom_op("imitation::nms_kernel", mutates_args=())
+def nms_kernel(boxes: torch.Tensor, count: int, iou_threshold: float) -> torch.Tensor:
     """One operator, as the Triton kernel is."""
-    return _plain_suppress(boxes, count, most_iou)
-
-
-_plain_suppress = fr_rpn.suppress
+    return fr_rpn.padded_nms(boxes, count, iou_threshold)
 
 
 class Recording(TorchDispatchMode):
     is_capturing = False
+    is_generator_capturing = False
+    open_pools = []
 
     def __init__(self):
         super().__init__()
@@ -74,13 +74,16 @@ def _alive(reference):
 
 
 @contextlib.contextmanager
-def _capture(recording, *_, **__):
-    Recording.is_capturing = True
+def _capture(recording, pool, *_, **__):
+    Recording.is_capturing = Recording.is_generator_capturing = True
+    Recording.open_pools.append(pool)
     try:
         with recording:
             yield
     finally:
         Recording.is_capturing = False
+    Recording.is_generator_capturing = False
+    Recording.open_pools.remove(pool)
     recording.spoil()
 
 
@@ -88,11 +91,16 @@ def imitate_graphs(monkeypatch):
     stream = object()
     monkeypatch.setattr(runtime_replay, "GRAPH_DEVICE", "cpu")
     monkeypatch.setattr(runtime_graphs, "_capture_stream", lambda _: stream)
-    monkeypatch.setattr(fr_fusion, "is_cpu_inference", lambda _: False)
-    monkeypatch.setattr(fr_rpn, "suppress", suppress)
+    for module in (runtime_layers, runtime_shortcuts):
+        monkeypatch.setattr(module, "is_cpu_inference", lambda _: False)
+    monkeypatch.setattr(runtime_layers, "padded_nms", nms_kernel)
+    monkeypatch.setattr(Recording, "open_pools", [])
+    monkeypatch.setattr(torch._C, "_cuda_endAllocateToPool", lambda _, pool: Recording.open_pools.remove(pool), False)
+    monkeypatch.setattr(torch._C, "_cuda_releasePool", lambda *_: None, False)
     for name, imitation in {
         "CUDAGraph": Recording,
         "graph": _capture,
+        "graph_pool_handle": lambda: "shared",
         "current_stream": lambda: stream,
         "stream": contextlib.nullcontext,
         "synchronize": lambda: None,

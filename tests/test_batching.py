@@ -19,7 +19,14 @@ from skyground.processing.runtime_overlap import one_behind, read_ahead
 import skyground
 from skyground.hub import loading
 from skyground.modeling import runtime_replay
-from skyground.processing import LowScoreWarning, fast_dtype, open_image, pipeline_base, runtime_grouping
+from skyground.processing import (
+    LowScoreWarning,
+    SkygroundWarning,
+    fast_dtype,
+    open_image,
+    pipeline_base,
+    runtime_grouping,
+)
 
 SHAPES = [(100, 120), (128, 97), (200, 300), (110, 128), (30, 50), (120, 100)]
 
@@ -77,6 +84,30 @@ def test_pipelines_give_the_same_answers_from_graphs(detector_folder, grounder_f
             imitate_graphs(patch)
             assert_same(finder(photos * 2, ["ship", "the tank"], threshold=0, batch_size=2), expected * 2)
         assert runtime_replay.replayer_of(finder.model)._graphs()
+
+
+@pytest.mark.parametrize(
+    "error", [torch.OutOfMemoryError("CUDA"), RuntimeError("MPS backend out of memory (MPS allocated: 8.00 GB)")]
+)
+@pytest.mark.parametrize("family", ["detector", "grounder"])
+def test_running_out_of_memory_halves_the_batch(family, error, request, photos, monkeypatch):
+    finder, drops, limit = request.getfixturevalue(family), [], 2
+    photos = [photos[0], photos[3]] * 8
+    expected = finder(photos[:2], ["ship", "the tank"], threshold=0)
+
+    def allocate(_, inputs):
+        if len(inputs[0]) > limit:
+            raise error
+
+    monkeypatch.setattr(finder.model, "drop_graphs", lambda: drops.append(1))
+    with finder.model.image_encoder.register_forward_pre_hook(allocate):
+        with pytest.warns(SkygroundWarning, match="out of memory") as caught:
+            assert_same(finder(photos, ["ship", "the tank"], threshold=0, batch_size=8), expected * 8)
+        assert [str(notice.message)[-1] for notice in caught if "out of memory" in str(notice.message)] == ["4", "2"]
+        assert len(drops) == 2
+        limit = 0
+        with pytest.raises(RuntimeError, match=r"CUDA|MPS"):
+            finder(photos[0], ["ship"], batch_size=1)
 
 
 def test_a_bad_file_costs_no_other_its_result(detector_folder, photos, tmp_path):
@@ -180,8 +211,11 @@ def test_a_chosen_precision_spares_the_callers_weights_and_wishes(family, reques
     ):
         seen = []
         with finder.model.text_encoder.projection.register_forward_hook(lambda _, __, out, seen=seen: seen.append(out)):
-            assert finder(noise(64, 64), [f"ship {id(finder)}"], threshold=0)
+            assert finder(noise(64, 64), ["ship"], threshold=0)
         assert (finder.model.dtype, seen[0].dtype) == (weights, products)
+    monkeypatch.setenv("SKYGROUND_FAST_PATHS", "0")
+    assert skyground.pipeline(None, folder).model.dtype == torch.float32
+    assert skyground.pipeline(None, model, processor=processor).autocast_dtype is None
 
 
 @pytest.mark.parametrize("family", ["detector_folder", "grounder_folder"])

@@ -3,7 +3,7 @@ import pytest
 import torch
 import transformers
 from helpers import VOCABULARY, corners, noise, shaken, tiny_fr, two_object_scene
-from skyground.modeling.fr_fusion import resampling
+from skyground.modeling.fr_global_context import resize_matrices
 from torchvision.ops import box_convert
 
 import skyground
@@ -192,9 +192,9 @@ def test_saving_and_loading_keeps_the_outputs(tmp_path):
     torch.testing.assert_close(dict(transformers.AutoModel.from_pretrained(tmp_path)(**inputs)), dict(model(**inputs)))
 
 
-def test_resampling_matrices_equal_bilinear_resizing():
+def test_resize_matrices_equal_bilinear_resizing():
     signal, sizes = torch.randn(1, 1, 13), torch.tensor([4.0, 13.0, 20.0])
-    there, back = resampling(sizes, 13, 20, 13), resampling(13, sizes, 13, 20)
+    there, back = resize_matrices(sizes, 13, 20, 13), resize_matrices(13, sizes, 13, 20)
     for row, size in enumerate(sizes.long().tolist()):
         resized = torch.nn.functional.interpolate(signal, size, mode="linear")
         restored = torch.nn.functional.interpolate(resized, 13, mode="linear")

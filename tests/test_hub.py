@@ -32,6 +32,7 @@ for folder, task, text in json.loads(sys.argv[1]):
     for auto in ["AutoModel"] + ["AutoModelForZeroShotObjectDetection"] * (config.model_type == "rs-dino"):
         model = getattr(transformers, auto).from_pretrained(folder, trust_remote_code=True)
         assert type(model).__name__ == config.architectures[0]
+        assert type(model.image_encoder.backbone.network.swin.encoder.layers[0].blocks[0]).__name__ == "FastSwinBlock"
     print(json.dumps(transformers.pipeline(task, folder, trust_remote_code=True)("photo.jpg", text, threshold=0)))
 for snippet in sys.argv[2:]:
     exec(snippet)

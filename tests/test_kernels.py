@@ -6,20 +6,19 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
-from helpers import noise, shaken, tiny_fr, tiny_rs_dino
+from helpers import shaken
 from skyground.modeling.common_bilinear import level_layout
 from skyground.modeling.dino_deformable import sample_levels
 from torch.nn import functional
 from torchvision.ops import roi_align
 
 from skyground.modeling import (
-    common_layers,
     common_swin,
     fr_roi_heads,
     kernel_base,
     kernel_deformable,
     kernel_depthwise,
-    kernel_suppression,
+    kernel_nms,
     kernel_windows,
 )
 
@@ -50,7 +49,7 @@ def test_kernels_compile_for_gpus(capability, dtype, channels, monkeypatch, tmp_
     built = []
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(kernel_base.triton.runtime.driver, "_active", Driver())
-    for module in (kernel_deformable, kernel_depthwise, kernel_suppression, kernel_windows):
+    for module in (kernel_deformable, kernel_depthwise, kernel_nms, kernel_windows):
         monkeypatch.setattr(
             module,
             "launch",
@@ -61,11 +60,11 @@ def test_kernels_compile_for_gpus(capability, dtype, channels, monkeypatch, tmp_
         return torch.zeros(shape, dtype=dtype, requires_grad=True)
 
     batch, cpu = 1 if capability == 80 else 2, torch.device("cpu")  # Triton turns an argument of 1 into a constant
-    frames, layout = torch.zeros(batch, 9, 4, 4), level_layout(((3, 3),) * 4, cpu)
-    samples, windows = (batch, 9, 8, 4, 4), common_swin.plan_windows((9, 9), 7, 3, cpu)
+    references, layout = torch.zeros(batch, 9, 4, 4), level_layout(((3, 3),) * 4, cpu)
+    samples, windows = (batch, 9, 8, 4, 4), common_swin.partition_windows((9, 9), 7, 3, cpu)
     for output in (
         kernel_deformable.fused_sampling(
-            learnt(batch, 36, 8, channels), learnt(*samples, 2), learnt(*samples), frames, layout
+            learnt(batch, 36, 8, channels), learnt(*samples, 2), learnt(*samples), references, layout
         ),
         kernel_windows.fused_windows(*learnt(3, batch, 196, 3 * channels), learnt(3, 49, 49), *windows[:2], 81),
         kernel_depthwise.fused_depthwise(
@@ -73,7 +72,7 @@ def test_kernels_compile_for_gpus(capability, dtype, channels, monkeypatch, tmp_
         ),
     ):
         output.sum().backward()
-    kernel_suppression.fused_suppression(torch.zeros(batch, 2000 if batch > 1 else 1, 4), 1000, 0.7)
+    kernel_nms.fused_nms(torch.zeros(batch, 2000 if batch > 1 else 1, 4), 1000, 0.7)
     assert len(built) == 8 and all(kernel.asm["cubin"] for kernel in built)
     assert max(kernel.metadata.shared for kernel in built) <= 99 << 10  # the least that a supported GPU has
 
@@ -105,15 +104,15 @@ def test_plain_deformable_sampling_equals_grid_sample(seed):
     sizes, extents = [height * width for height, width in shapes], torch.tensor(shapes).flip(-1)
     values, offsets = torch.randn(2, sum(sizes), 2, 5), 3 * torch.randn(2, 11, 2, 3, 4, 2)
     inputs = [tensor.requires_grad_() for tensor in (values, offsets, torch.rand(2, 11, 2, 3, 4))]
-    frames = 4 * torch.rand(2, 11, 3, 4)
-    places = frames[:, :, None, :, None, :2] + offsets * frames[:, :, None, :, None, 2:]
+    references = 4 * torch.rand(2, 11, 3, 4)
+    places = references[:, :, None, :, None, :2] + offsets * references[:, :, None, :, None, 2:]
     grids = (2 * (places + 0.5) / extents[:, None] - 1).permute(3, 0, 2, 1, 4, 5).flatten(1, 2)
     samples = [
         functional.grid_sample(level.permute(0, 2, 3, 1).reshape(4, 5, *shape), grid, align_corners=False)
         for level, shape, grid in zip(values.split(sizes, 1), shapes, grids, strict=True)
     ]
     expected = torch.einsum("lbhcqp,bqhlp->bqhc", torch.stack(samples).unflatten(1, (2, 2)), inputs[2]).flatten(2)
-    found, grad = sample_levels(*inputs, frames, level_layout(shapes, values.device)), torch.randn(2, 11, 10)
+    found, grad = sample_levels(*inputs, references, level_layout(shapes, values.device)), torch.randn(2, 11, 10)
     both = [(result, torch.autograd.grad(result, inputs, grad)) for result in (found, expected)]
     torch.testing.assert_close(*both, rtol=1e-4, atol=1e-4)
 
@@ -127,7 +126,7 @@ def test_region_pooling_equals_roi_align(seed):
         [width, height] * 2
     )
     tokens = torch.cat([level.flatten(2).transpose(1, 2) for level in levels], 1)
-    found = fr_roi_heads.pool_regions(tokens, tuple(level.shape[2:] for level in levels), 4, boxes)
+    found = fr_roi_heads.multiscale_roi_align(tokens, tuple(level.shape[2:] for level in levels), 4, boxes)
     everywhere = [roi_align(level, list(boxes), 7, 0.25 / 2**number, 1, True) for number, level in enumerate(levels)]
     homes = torch.bucketize((boxes[..., 2:] - boxes[..., :2]).prod(-1).sqrt().flatten(), torch.tensor([56, 112]))
     expected = torch.stack(everywhere)[homes, torch.arange(80)]
@@ -145,20 +144,3 @@ def test_swin_block_equals_transformers(size, side, is_shifted):
     expected = stock(tokens, size, always_partition=True)[0]
     torch.manual_seed(1)
     torch.testing.assert_close(common_swin.SwinBlock(stock)(tokens, size), expected)
-
-
-@pytest.mark.parametrize("build", [tiny_rs_dino, tiny_fr])
-def test_inference_shortcuts_change_nothing(build, monkeypatch):
-    model, processor = build()
-    inputs = processor([noise(96, 70), noise(96, 70, 1)], ["ship", "storage tank"])
-    expected = shaken(model)(**inputs)
-    monkeypatch.setattr(common_layers, "TOKENS_AT_ONCE", 50)
-    with torch.inference_mode():
-        torch.testing.assert_close(dict(model(**inputs)), dict(expected), rtol=1e-4, atol=1e-4)
-
-
-def test_a_hooked_layer_is_not_skipped():
-    network = common_layers.FeedForward(4, 8, torch.nn.ReLU())
-    network.fc1.register_forward_hook(lambda layer, inputs, output: 0 * output)
-    with torch.inference_mode():
-        assert not network(torch.randn(1, 3, 4)).any()

@@ -1,6 +1,7 @@
-"""Graphs, remembered prompts and compiled layers never change an answer. Without a GPU, graphs are imitated."""
+"""Graphs and compiled layers never change an answer. Without a GPU, graphs are imitated."""
 
 import copy
+import functools
 import gc
 import weakref
 
@@ -8,12 +9,19 @@ import pytest
 import torch
 import transformers
 from helpers import VOCABULARY, Operations, random_labels, shaken, tiny_fr, tiny_rs_dino
-from imitation import imitate_graphs
+from imitation import Recording, imitate_graphs
 from torch._subclasses import FakeTensorMode
 from torch.utils._pytree import tree_leaves
 
 import skyground
-from skyground.modeling import common_constants, dino_text_encoder, kernel_base, runtime_compiling, runtime_replay
+from skyground.modeling import (
+    FastPathWarning,
+    common_constants,
+    kernel_base,
+    runtime_compiling,
+    runtime_graphs,
+    runtime_replay,
+)
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 LANGUAGE_MODEL = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -32,7 +40,7 @@ MODELS = {
     "detector": lambda: tiny_fr(skyground.FRForObjectDetection, classes=["ship", "tank"]),
 }
 
-pytestmark = pytest.mark.filterwarnings("error:.*cannot be recorded")
+pytestmark = pytest.mark.filterwarnings("error::skyground.modeling.FastPathWarning")
 
 
 @pytest.fixture(autouse=True)
@@ -52,7 +60,7 @@ class Subject:
         return {"pixel_values": torch.randn(batch, 3, *size, device=DEVICE), **tokens}
 
     def check(self, times=1, **shape):
-        """With gradients on, nothing is recorded or remembered."""
+        """With gradients on, nothing is recorded."""
         for _ in range(times):
             inputs = self.inputs(**shape)
             with torch.no_grad():
@@ -129,14 +137,12 @@ def test_autocast_gets_graphs_of_its_own():
 def test_memory_is_bounded_and_given_back(monkeypatch):
     monkeypatch.setattr(runtime_replay, "MOST_GRAPHS", 3)
     monkeypatch.setattr(runtime_replay, "MOST_MISSES", 12)
-    monkeypatch.setattr(dino_text_encoder, "MOST_PROMPTS", 2)
     subject, recorded = Subject("nano"), set()
     replayer = runtime_replay.replayer_of(subject.model)
     for number in range(7):
         subject.check(2, size=(48, 48 + number), text=[str(number)])
         recorded |= {graph.inputs[0].shape for graph in subject.graphs()}
         assert len(subject.graphs()) <= 3 and len(replayer.signatures) <= 13
-        assert len(dino_text_encoder._remembered[subject.model.text_encoder]) <= 2
     assert len(recorded) > 3  # later shapes get their turn
     copy.deepcopy(subject.model).train()
     assert subject.graphs()
@@ -164,6 +170,7 @@ def test_a_gpu_pass_touches_nothing_on_the_host(name, is_autocast, monkeypatch):
     subject, devices = Subject(name), set()
     model, text = subject.model, subject.model.text_encoder(subject.inputs(text=["ship"])["input_ids"])
     monkeypatch.setattr(kernel_base, "_can_launch", lambda _: True)
+    monkeypatch.setattr(model.fast_path, "run", lambda _, fast, plain, *arguments, case=None: fast(*arguments))
 
     def moved(tensor):
         dtype = torch.float16 if tensor.is_floating_point() and not is_autocast else tensor.dtype
@@ -194,13 +201,37 @@ def test_a_gpu_pass_touches_nothing_on_the_host(name, is_autocast, monkeypatch):
     assert devices == {"cuda"} and any(operator.startswith("fused_") for operator in operations.names)
 
 
-def test_a_prompt_is_encoded_once():
-    subject, passes = Subject(), []
-    subject.model.text_encoder.network.register_forward_hook(lambda *_: passes.append(1))
-    with torch.no_grad():
-        for text in (["ship"], ["tank"], ["ship"], ["tank"]):
-            subject.model(**subject.inputs(text=text))
-    assert len(passes) == 2
+def test_arguments_may_be_named():
+    subject = Subject()
+    for _ in range(4):
+        pixels = subject.inputs()["pixel_values"]
+        with torch.no_grad():
+            found = subject.model.encode_images(pixel_values=pixels)
+        torch.testing.assert_close(found, subject.model.encode_images(pixels), rtol=1e-3, atol=1e-3)
+    assert subject.graphs()
+
+
+def test_a_stale_graph_never_runs(monkeypatch):
+    subject = Subject()
+    subject.check(3)
+    CHANGES["new storage"](subject.model)
+    monkeypatch.setattr(runtime_graphs.Graph, "replay", lambda *_: pytest.fail("a graph ran"))
+    subject.check()
+
+
+def test_a_graph_that_ignores_its_inputs_drops_out(monkeypatch):
+    subject, replay = Subject(), runtime_graphs.Graph.replay
+    monkeypatch.setattr(runtime_graphs.Graph, "replay", lambda graph, _: replay(graph, graph.inputs))
+    with pytest.warns(FastPathWarning, match="CUDA graph of .* differs") as caught:
+        subject.check(5)
+    assert len(caught) == 2
+
+
+def test_the_switch_turns_graphs_off(monkeypatch):
+    monkeypatch.setenv("SKYGROUND_FAST_PATHS", "0")
+    subject = Subject()
+    subject.check(3)
+    assert not subject.graphs()
 
 
 @pytest.mark.skipif(DEVICE.type == "cuda", reason="a failed recording may disturb the tests that follow")
@@ -211,9 +242,10 @@ def test_a_pass_that_waits_for_the_gpu_still_runs():
 
     subject = Subject()
     subject.model.decoder.norm = Curious().eval()
-    with pytest.warns(UserWarning, match="runs more slowly") as caught:
+    with pytest.warns(FastPathWarning, match="CUDA graph of detect is turned off") as caught:
         subject.check(4)
     assert len(caught) == len(subject.graphs()) == 1
+    assert not Recording.open_pools and not Recording.is_generator_capturing
 
 
 def test_only_a_long_job_is_compiled(monkeypatch):
@@ -225,7 +257,8 @@ def test_only_a_long_job_is_compiled(monkeypatch):
     assert not compiles
     subject.model.expect_passes(10**9)
     subject.check(2)
-    assert len(compiles) == 2 and len(subject.graphs()) == 2
+    signatures = runtime_replay.replayer_of(subject.model).signatures.values()
+    assert compiles and [signature.is_compiled for signature in signatures] == [True, True]
 
 
 @pytest.mark.parametrize("name", ["rs-dino", "chagavlf"])
@@ -233,15 +266,17 @@ def test_layers_compile_whole_and_learn_the_same(name, monkeypatch):
     """Traced with their backward passes. The generated code needs a compiler, and is PyTorch's to test."""
     subject, stock = Subject(name), torch.compile
     monkeypatch.setattr(torch, "compile", lambda method, dynamic: stock(method, dynamic=dynamic, backend="aot_eager"))
+    subject.model.gradient_checkpointing_enable({"use_reentrant": False})
     subject.model.double()  # in float32, rounding can tip a ReLU and change the gradients
     inputs = subject.inputs(batch=2, text=["ship", "tank"])
     labels = [{key: value.to(DEVICE) for key, value in random_labels(1, 2).items()} for _ in range(2)]
 
     def learn():
         torch.manual_seed(0)
-        loss = subject.model.train()(**inputs, labels=labels).loss
-        weights = [weight for weight in subject.model.parameters() if weight.requires_grad]
-        return loss, torch.autograd.grad(loss, weights, materialize_grads=True)
+        model = copy.deepcopy(subject.model).train()
+        loss = model(**inputs, labels=labels).loss
+        weights = [weight for weight in model.parameters() if weight.requires_grad]
+        return loss, torch.autograd.grad(loss, weights, materialize_grads=True), dict(model.named_buffers())
 
     expected, counters = learn(), torch._dynamo.utils.counters
     counters.clear()
@@ -251,11 +286,28 @@ def test_layers_compile_whole_and_learn_the_same(name, monkeypatch):
 
 
 def test_training_compiles_a_bounded_number_of_shapes(monkeypatch):
-    monkeypatch.setattr(torch, "compile", lambda method, dynamic: lambda tensor: "compiled")
-    layer = runtime_compiling.compilable(lambda tensor: "plain")
+    sizes = set()
+    monkeypatch.setattr(torch, "compile", lambda method, dynamic: lambda tensor: sizes.add(len(tensor)) or tensor)
+    layer = runtime_compiling.compiled(lambda tensor: tensor)
+    layer(torch.zeros(9))
     with runtime_compiling.compiled_layers():
-        ways = [layer(torch.zeros(size)) for size in (1, 2, 1, 3, 4, 5, 2, 5)]
-    assert ways == ["compiled"] * 5 + ["plain", "compiled", "plain"] and layer(torch.zeros(1)) == "plain"
+        for size in (1, 2, 1, 3, 4, 5, 2, 5):
+            layer(torch.zeros(size))
+    assert sizes == {1, 2, 3, 4}
+
+
+@pytest.mark.parametrize(("fault", "message"), [("wrong", "differs"), ("broken", "no C compiler")])
+def test_a_layer_that_compiles_badly_runs_plainly_and_says_so(fault, message, monkeypatch):
+    def backend(graph, inputs):
+        if fault == "broken":
+            raise OSError("no C compiler")
+        return lambda *inputs: [output + 1 for output in graph(*inputs)]
+
+    monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend=backend))
+    layer, tensor = runtime_compiling.compiled(lambda tensor: tensor.sin()), torch.randn(5, requires_grad=True)
+    with runtime_compiling.compiled_layers(), pytest.warns(FastPathWarning, match=f"compiling .*{message}") as caught:
+        assert layer(tensor).equal(tensor.sin()) and layer(tensor).equal(tensor.sin())
+    assert len(caught) == 1
 
 
 def test_attention_goes_through_transformers_interface(detector_folder):

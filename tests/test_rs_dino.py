@@ -11,7 +11,7 @@ from torchvision.ops import box_convert, box_iou, generalized_box_iou
 
 import skyground
 from skyground.modeling import common_boxes as box_math
-from skyground.modeling import common_stage_attention, dino_decoder, dino_denoising, dino_matching, dino_query_selection
+from skyground.modeling import dino_decoder, dino_denoising, dino_matching, dino_query_selection
 from skyground.processing import iou
 
 NANO = {"geometry": "pixel", "content_queries": "selected", "standalone_phrases": True, "extra_matches": 2}
@@ -179,15 +179,6 @@ def test_special_starting_values_survive_initialisation():
     torch.testing.assert_close(model.decoder.layers[0].ffn.conv(queries), queries)
 
 
-@pytest.mark.parametrize(
-    ("kernel", "spacing", "size"), [(5, 2, (9, 14)), (7, 3, (3, 4)), (9, 4, (41, 37)), (7, 1, (2, 2))]
-)
-def test_depthwise_convolution_equals_torchs_dilated_one(kernel, spacing, size):
-    layer, features = common_stage_attention.DepthwiseConv(5, kernel, spacing), torch.randn(2, 5, *size)
-    expected = functional.conv2d(features, layer.weight, layer.bias, 1, kernel // 2 * spacing, spacing, groups=5)
-    torch.testing.assert_close(layer(features), expected)
-
-
 def test_grid_neighbours_are_image_neighbours():
     points = torch.cartesian_prod(torch.arange(5), torch.arange(5)).flip(-1)[None] * 7
     shuffled = points[:, torch.randperm(25)]
@@ -202,7 +193,7 @@ def test_box_arithmetic_agrees_with_torchvision():
     first, second = (box_math.to_corners(random_labels(40, 1)["boxes"]) for _ in range(2))
     found = box_math.overlaps(first[:, None], second[None])
     torch.testing.assert_close(found, (box_iou(first, second), generalized_box_iou(first, second)))
-    torch.testing.assert_close(box_math.apply_steps(first, box_math.steps_between(first, second)), second)
+    torch.testing.assert_close(box_math.apply_deltas(first, box_math.deltas_between(first, second)), second)
 
 
 @pytest.mark.parametrize("changes", [{"decoder_ffn": "mlp"}, {"attention_stages": 5}, {"feature_strides": (8, 32)}])

@@ -10,7 +10,7 @@ from safetensors import SafetensorError
 from transformers import PreTrainedConfig
 
 from skyground.hub.conversion import CONVERTIBLE_TYPES, convert
-from skyground.modeling import FRForObjectDetection, FRForVisualGrounding, RSDinoForObjectDetection
+from skyground.modeling import FRForObjectDetection, FRForVisualGrounding, RSDinoForObjectDetection, fast_paths_are_on
 from skyground.processing import (
     DetectionPipeline,
     FixedClassPipeline,
@@ -106,8 +106,9 @@ def pipeline(
     name = BUNDLED[str(task)] if model is None else model
     if isinstance(name, str | Path):
         hub = {key: options.pop(key) for key in HUB_OPTIONS if key in options}
-        chosen = dtype or fast_dtype(torch.device(_device_type(device)), read_config(name, **hub)) or "auto"
-        model, own_processor = load_model(name, **{"dtype": chosen, **hub, **(model_kwargs or {})})
+        if dtype is None and fast_paths_are_on():
+            dtype = fast_dtype(torch.device(_device_type(device)), read_config(name, **hub))
+        model, own_processor = load_model(name, **{"dtype": dtype or "auto", **hub, **(model_kwargs or {})})
         dtype = model.to(memory_format=torch.channels_last).dtype  # or each convolution would copy its weights
         processor = processor or own_processor
     elif processor is None:

@@ -1,4 +1,4 @@
-"""`rpn.suppress` in Triton: a whole batch at once, with no count returned to the host."""
+"""`fr_rpn.padded_nms` in Triton: a whole batch at once, with no count returned to the host."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ MOST_CANDIDATES = 8192  # more do not fit in one program's registers
 
 
 @jit
-def _suppress(
+def _nms(
     boxes: tl.tensor,
     kept: tl.tensor,
     candidate_count: tl.tensor,
     count: tl.tensor,
-    most_iou: tl.tensor,
+    iou_threshold: tl.tensor,
     BLOCK: tl.constexpr,
 ) -> None:
     """One program holds all of an image's boxes, and keeps one in each round."""
@@ -35,19 +35,19 @@ def _suppress(
         shared = tl.maximum(tl.minimum(right, best_right) - tl.maximum(left, best_left), 0.0)
         shared *= tl.maximum(tl.minimum(bottom, best_bottom) - tl.maximum(top, best_top), 0.0)
         union = areas + (best_right - best_left) * (best_bottom - best_top) - shared
-        is_left = is_left & (row > best) & (shared <= most_iou * union)
+        is_left = is_left & (row > best) & (shared <= iou_threshold * union)
 
 
-def _empty_rows(boxes: Tensor, count: int, most_iou: float) -> Tensor:
+def _empty_rows(boxes: Tensor, count: int, iou_threshold: float) -> Tensor:
     return boxes.new_empty(len(boxes), count, dtype=torch.long)
 
 
 @operator
-def fused_suppression(boxes: Tensor, count: int, most_iou: float) -> Tensor:
-    kept, block = _empty_rows(boxes, count, most_iou), triton.next_power_of_2(boxes.shape[1])
+def fused_nms(boxes: Tensor, count: int, iou_threshold: float) -> Tensor:
+    kept, block = _empty_rows(boxes, count, iou_threshold), triton.next_power_of_2(boxes.shape[1])
     warps = min(max(block // 256, 1), 16)
-    launch(_suppress, (len(boxes),), boxes.contiguous(), kept, boxes.shape[1], count, most_iou, block, num_warps=warps)
+    launch(_nms, (len(boxes),), boxes.contiguous(), kept, boxes.shape[1], count, iou_threshold, block, num_warps=warps)
     return kept
 
 
-fused_suppression.register_fake(_empty_rows)
+fused_nms.register_fake(_empty_rows)
