@@ -3,13 +3,14 @@
 from .configuration_base import SkygroundConfig
 from .configuration_fr import FRGroundingConfig
 from .configuration_rs_dino import RSDinoConfig
-from .modeling_base import TEXT_ENCODER_PREFIX, SkygroundModel
+from .modeling_base import SAFE_LOADING, TEXT_ENCODER_PREFIX, SkygroundModel
 from .modeling_fr import FRForObjectDetection, FRForVisualGrounding
 from .modeling_rs_dino import RSDinoForObjectDetection
 from .runtime_compiling import compiled_layers, is_worth_compiling
 from .runtime_fast_paths import FastPathWarning, fast_paths_are_on
 
 __all__ = [
+    "SAFE_LOADING",
     "TEXT_ENCODER_PREFIX",
     "FRForObjectDetection",
     "FRForVisualGrounding",

@@ -40,5 +40,7 @@ class FRGroundingConfig(SkygroundConfig):
 
     def __post_init__(self, **kwargs: Any) -> None:
         super().__post_init__(**kwargs)
+        if not getattr(self, "architectures", None):  # AutoModel chooses between the two by this name
+            self.architectures = ["FRForObjectDetection" if self.classes else "FRForVisualGrounding"]
         if self.pyramid_dim % 4 or self.pyramid_dim % self.attention_heads:
             raise ValueError(f"pyramid_dim must be a multiple of 4 and of attention_heads, not {self.pyramid_dim}")

@@ -1,5 +1,6 @@
 """Initialising, freezing, loading and saving, for both families. Only this file joins the models to the runtime."""
 
+from pathlib import Path
 from typing import Any, Self
 
 from torch import nn
@@ -12,6 +13,10 @@ from .runtime_layers import speed_up
 from .runtime_replay import replayed, replayer_of
 
 TEXT_ENCODER_PREFIX = "text_encoder.network."
+# The bundled checkpoints store no text encoder, so a change to its repository must not reach them.
+PINNED_REVISIONS = {"sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"}
+# transformers would fetch kernels from the Hub, and a layer that they patch cannot be replayed as a graph.
+SAFE_LOADING = {"use_safetensors": True, "use_kernels": False}
 
 
 class SkygroundModel(PreTrainedModel):
@@ -47,7 +52,7 @@ class SkygroundModel(PreTrainedModel):
         if self.config.external_text_encoder:
             self._keys_to_ignore_on_load_missing = {TEXT_ENCODER_PREFIX}
         speed_up(self)
-        self.train()
+        self.freeze()
 
     def _init_weights(self, module: nn.Module) -> None:
         initialize(module)
@@ -56,13 +61,18 @@ class SkygroundModel(PreTrainedModel):
         count = self.config.frozen_stages
         return self.image_encoder.backbone.first_stages(count) if count or self.config.frozen_stem else []
 
+    def freeze(self) -> None:
+        """Take the gradients from the parts that the config freezes. `requires_grad_()` gives them back."""
+        for module in self.frozen_modules():
+            module.requires_grad_(False).eval()
+
     def train(self, mode: bool = True) -> Self:
-        """Frozen parts get no gradient, and keep their statistics and dropout as in evaluation."""
+        """Parts that are still frozen keep their statistics and dropout as in evaluation."""
         super().train(mode)
         if mode:
             self.drop_graphs()
-        for module in self.frozen_modules():
-            module.eval().requires_grad_(False)
+            for module in self.frozen_modules():
+                _evaluate_frozen(module)
         return self
 
     def _apply(self, *args: Any, **kwargs: Any) -> Any:
@@ -78,8 +88,11 @@ class SkygroundModel(PreTrainedModel):
         replayer_of(self).expected_calls = count
 
     def load_text_encoder(self, name: str, **download: Any) -> None:
-        network = self.text_encoder.network
-        pretrained = AutoModel.from_pretrained(name, use_safetensors=True, **download)
+        """`name` is a folder, a Hub id, or `id@revision`."""
+        network, revision = self.text_encoder.network, PINNED_REVISIONS.get(name)
+        if "@" in name and not Path(name).is_dir():
+            name, _, revision = name.rpartition("@")
+        pretrained = AutoModel.from_pretrained(name, revision=revision or "main", **SAFE_LOADING, **download)
         if getattr(network, "pooler", None) is None:
             pretrained.pooler = None
         network.load_state_dict(pretrained.state_dict())
@@ -87,8 +100,9 @@ class SkygroundModel(PreTrainedModel):
     @classmethod
     def from_pretrained(cls, *args: Any, **kwargs: Any) -> Any:
         """As in transformers. A text encoder that the checkpoint names but does not store is fetched too."""
-        loaded = super().from_pretrained(*args, **{**kwargs, "use_safetensors": True})
+        loaded = super().from_pretrained(*args, **{**SAFE_LOADING, **kwargs, "use_safetensors": True})
         model = loaded[0] if isinstance(loaded, tuple) else loaded
+        model.freeze()  # loading replaces the parameters
         if name := model.config.external_text_encoder:
             download = {key: kwargs[key] for key in ("cache_dir", "local_files_only", "token") if key in kwargs}
             try:
@@ -107,3 +121,12 @@ class SkygroundModel(PreTrainedModel):
         self.config.custom_pipelines = {self.pipeline_task: {"impl": self.pipeline_reference, "pt": [self._auto_class]}}
         # The original format would store the nested Swin under names that this class does not have.
         super().save_pretrained(*args, **{"save_original_format": False, **kwargs})
+
+
+def _evaluate_frozen(module: nn.Module) -> None:
+    if not any(parameter.requires_grad for parameter in module.parameters()):
+        module.eval()
+        return
+    for child in module.children():
+        if list(child.parameters()):  # dropout goes with the layer around it
+            _evaluate_frozen(child)

@@ -12,6 +12,7 @@ from .dino_denoising import make_denoising
 from .dino_enhancer import Enhancer
 from .dino_geometry import make_geometry
 from .dino_image_encoder import ImageEncoder, ImageFeatures
+from .dino_label_record import record_labels
 from .dino_losses import detection_losses
 from .dino_neck import TopDownNeck
 from .dino_outputs import RSDinoOutput, run_by_size
@@ -34,6 +35,7 @@ class RSDinoForObjectDetection(SkygroundModel):
         self.neck = TopDownNeck(config)
         self.query_selection = QuerySelection(config)
         self.decoder = Decoder(config)
+        self.loaded_labels = config.trained_labels  # a loop that replaces these keeps its own record
         self.post_init()
 
     def frozen_modules(self) -> list[nn.Module]:
@@ -67,7 +69,10 @@ class RSDinoForObjectDetection(SkygroundModel):
             return self.detect(image, text.select(rows), bool(output_hidden_states), labels=own_labels)
 
         output = run(pixel_values) if pixel_mask is None else run_by_size(run, pixel_values, pixel_mask)
-        output = RSDinoOutput(**output, input_ids=input_ids, label_ids=text.label_ids[:, : input_ids.shape[1]].clone())
+        label_ids = text.label_ids[:, : input_ids.shape[1]].clone()
+        if self.training and labels and self.loaded_labels and self.config.trained_labels is self.loaded_labels:
+            record_labels(self.config, input_ids, label_ids, labels)
+        output = RSDinoOutput(**output, input_ids=input_ids, label_ids=label_ids)
         return output.to_tuple() if return_dict is False else output
 
     def encode_images(self, pixel_values: Tensor) -> ImageFeatures:

@@ -22,7 +22,7 @@ from .pipeline_notices import (
 from .pipeline_predictors import PredictorCache
 from .runtime_grouping import Grouper, Job
 from .runtime_precision import fast_dtype, is_out_of_memory
-from .text_prompts import spoken, unreadable_words
+from .text_prompts import spoken, tokenize_labels, unreadable_words
 from .text_vocabulary import Vocabulary
 
 READING_OPTIONS = ("bands", "stretch", "timeout")
@@ -166,7 +166,9 @@ class ScenePipeline(Pipeline):
         notices: list[SkygroundWarning] = []
         if untrained := self.untrained(texts):
             more = f" and {len(untrained) - MOST_NAMED:,} more" if len(untrained) > MOST_NAMED else ""
-            named, known = ", ".join(map(repr, untrained[:MOST_NAMED])), ", ".join(self.model.config.trained_labels)
+            recorded = map(self.processor.tokenizer.decode, self.recorded_labels[:MOST_NAMED])
+            known = ", ".join(dict.fromkeys([*self.model.config.trained_labels, *recorded]))
+            named = ", ".join(map(repr, untrained[:MOST_NAMED]))
             message = f"{self.untrained_words} {named}{more}, so do not trust the result. This model knows: {known}."
             notices.append(UntrainedLabelWarning(message, untrained))
         # A class that was trained under a name that the tokenizer cannot spell is found under that name too.
@@ -181,7 +183,16 @@ class ScenePipeline(Pipeline):
     def untrained(self, texts: Sequence[str]) -> list[str]:
         """A checkpoint that does not list its classes, such as Grounding DINO, is taken to know them all."""
         vocabulary = self.vocabulary
-        return [text for text in texts if vocabulary.classes and vocabulary.class_of(text) is None]
+        unknown = [text for text in texts if vocabulary.classes and vocabulary.class_of(text) is None]
+        if recorded := set(map(tuple, self.recorded_labels)):
+            tokens = tokenize_labels(self.processor.tokenizer, unknown)
+            return [text for text, own in zip(unknown, tokens, strict=True) if own not in recorded]
+        return unknown
+
+    @property
+    def recorded_labels(self) -> list[list[int]]:
+        """The tokens of the labels that the model has learnt outside `skyground train`."""
+        return getattr(self.model.config, "trained_token_ids", [])
 
     @property
     def vocabulary(self) -> Vocabulary:

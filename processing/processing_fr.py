@@ -1,13 +1,16 @@
 """The grounding family's processor: images and sentences in, and the model's output back to boxes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torchvision.ops import nms
 from transformers import BatchFeature
+from transformers.image_utils import ImageInput
 
 from .pipeline_grounding import GroundingPipeline
+from .pipeline_protocols import GrounderOutput
 from .processing_base import SkygroundProcessor, pixel_corners
 from .text_prompts import check_expressions
 
@@ -16,14 +19,21 @@ class FRGroundingProcessor(SkygroundProcessor):
     """Every image is resized whole to the model's square, so "left" keeps its meaning."""
 
     pipeline_class = GroundingPipeline
+    model_type = "fr-grounding"
 
-    def __call__(self, images: Any = None, text: Any = None, return_tensors: str = "pt", **kwargs: Any) -> BatchFeature:
+    def __call__(
+        self,
+        images: ImageInput | None = None,
+        text: str | Sequence[str | Sequence[str]] | None = None,
+        return_tensors: str = "pt",
+        **kwargs: Any,
+    ) -> BatchFeature:
         """`text` is a sentence, a list of them (for one image, or one for each), or a list for each image."""
         inputs = {} if images is None else dict(self.image_processor(images, return_tensors="pt", **kwargs))
         if text is not None:
             count = len(inputs["pixel_values"]) if inputs else 1
             if isinstance(text, str):
-                groups = [[text]] * count
+                groups: Sequence[Any] = [[text]] * count
             elif text and all(isinstance(item, list | tuple) for item in text):
                 groups = text
             else:
@@ -46,11 +56,16 @@ class FRGroundingProcessor(SkygroundProcessor):
         return {name: encoded[name] for name in ("input_ids", "attention_mask")}
 
     def post_process_visual_grounding(
-        self, outputs: Any, target_sizes: Any, top_k: int = 1, nms_threshold: float = 0.5
+        self,
+        outputs: GrounderOutput,
+        target_sizes: Sequence[Sequence[int]] | Tensor,
+        top_k: int = 1,
+        nms_threshold: float | None = None,
     ) -> list[dict[str, Tensor]]:
         """For each expression its best distinct `boxes` (corners) and `scores`, given its image's (height, width)."""
         if top_k < 1:
             raise ValueError(f"top_k must be at least 1, not {top_k}")
+        nms_threshold = self.model_config.nms_threshold if nms_threshold is None else nms_threshold
         sizes = list(target_sizes) * (len(outputs.scores) if len(target_sizes) == 1 else 1)
         results = []
         for scores, pred_boxes, size in zip(outputs.scores.detach(), outputs.pred_boxes, sizes, strict=True):

@@ -4,9 +4,10 @@ import pytest
 import torch
 import transformers
 from helpers import tiny_tokenizer
+from safetensors.torch import load_file, save_file
 
 from skyground import RSDinoForObjectDetection
-from skyground.hub.conversion import convert_model
+from skyground.hub.conversion import convert, convert_model
 
 PROMPTS = torch.tensor([[101, 2000, 1012, 2001, 2002, 2003, 1012, 102], [101, 2004, 2005, 1012, 102, 0, 0, 0]])
 
@@ -35,6 +36,10 @@ def random_grounding_dino(family, out_indices=(2, 3, 4), **settings):
 
 def save_grounding_dino(folder):
     random_grounding_dino("MMGroundingDino").save_pretrained(folder)
+    save_processor(folder)
+
+
+def save_processor(folder):
     transformers.GroundingDinoProcessor(transformers.GroundingDinoImageProcessor(), tiny_tokenizer()).save_pretrained(
         folder
     )
@@ -109,3 +114,32 @@ def test_a_weight_with_no_place_is_an_error():
     source.model.extra = torch.nn.Linear(2, 2)
     with pytest.raises(ValueError, match=r"model\.extra\.weight has no place"):
         convert_model(source)
+
+
+@pytest.mark.parametrize("shard_size", ["1GB", "200KB"])
+def test_each_layer_gets_its_own_head_even_where_transformers_ties_them(shard_size, tmp_path, monkeypatch):
+    source = random_grounding_dino("MMGroundingDino", decoder_bbox_embed_share=False, decoder_cls_embed_share=False)
+    for layer, head in enumerate(source.bbox_embed):
+        head.layers[2].bias = torch.nn.Parameter(torch.full((4,), float(layer)))
+        source.model.decoder.bbox_embed[layer] = head
+    source.save_pretrained(tmp_path, max_shard_size=shard_size)
+    save_processor(tmp_path)
+    load = type(source).from_pretrained
+
+    def load_as_5_17_does(*arguments, **options):
+        model, report = load(*arguments, **options)
+        for heads in (model.bbox_embed, model.model.decoder.bbox_embed):
+            heads[1] = heads[2] = heads[0]
+        return model, report
+
+    monkeypatch.setattr(type(source), "from_pretrained", load_as_5_17_does)
+    assert [head[4].bias[0].item() for head in convert(tmp_path)[0].decoder.box_heads] == [0, 1, 2]
+
+
+def test_a_missing_weight_is_an_error(tmp_path):
+    save_grounding_dino(tmp_path)
+    weights = {name: tensor.clone() for name, tensor in load_file(tmp_path / "model.safetensors").items()}
+    del weights["model.enc_output.weight"]
+    save_file(weights, tmp_path / "model.safetensors", {"format": "pt"})
+    with pytest.raises(ValueError, match=r"has no weights for model\.enc_output\.weight"):
+        convert(tmp_path)

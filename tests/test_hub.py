@@ -29,6 +29,7 @@ for folder, task, text in json.loads(sys.argv[1]):
     config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=True)
     processor = transformers.AutoProcessor.from_pretrained(folder, trust_remote_code=True)
     assert type(processor).__module__.startswith("transformers_modules")
+    assert processor.model_config.threshold == config.threshold
     for auto in ["AutoModel"] + ["AutoModelForZeroShotObjectDetection"] * (config.model_type == "rs-dino"):
         model = getattr(transformers, auto).from_pretrained(folder, trust_remote_code=True)
         assert type(model).__name__ == config.architectures[0]
@@ -73,6 +74,13 @@ def test_a_checkpoints_own_code_never_runs_unasked(tmp_path, detector_folder):
     assert skyground.pipeline(model=folder)(noise(64, 64), "ship", threshold=0)
     for auto in (transformers.AutoConfig, transformers.AutoModel, transformers.AutoProcessor):
         assert type(auto.from_pretrained(folder)).__module__.startswith("skyground.")
+
+
+def test_transformers_pipeline_takes_our_class_in_place_of_remote_code(detector_folder, detector):
+    stock = transformers.pipeline(
+        detector.task, detector_folder, pipeline_class=skyground.RSDinoProcessor.pipeline_class
+    )
+    assert stock(noise(64, 64), "ship", threshold=0) == detector(noise(64, 64), "ship", threshold=0)
 
 
 def test_pickled_weights_are_never_read(tmp_path, detector_folder, detector):

@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
+import transformers
 from helpers import REPOSITORY, corners
 from safetensors.torch import load_file
 
@@ -53,3 +54,10 @@ def test_a_run_resumes(release, run, name):
     largest_change = max(float((after[key] - before[key]).abs().max()) for key in weights)
     assert 0 < largest_change < 0.01  # two steps of Adam, from the stored weights
     assert all(torch.equal(after[key], before[key] + 2) for key in before if key.endswith("/step"))
+
+
+def test_a_processor_takes_its_models_thresholds(release):
+    stored = json.loads((release / "run-rs-dino/model/config.json").read_text())
+    config = transformers.AutoProcessor.from_pretrained(release / "run-rs-dino/model").model_config
+    assert (config.threshold, config.nms_threshold) == (stored["threshold"], stored["nms_threshold"])
+    assert config.trained_labels == stored["trained_labels"]

@@ -1,18 +1,23 @@
 """A transformers Grounding DINO or MM-Grounding-DINO as an RS-DINO that computes the same function."""
 
 import copy
+import json
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import safe_open
 from torch import Tensor
-from transformers import AutoModelForZeroShotObjectDetection, AutoProcessor
+from transformers import AutoModelForZeroShotObjectDetection, AutoProcessor, PreTrainedConfig, PreTrainedModel
+from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME, cached_file
 
-from skyground.modeling import RSDinoConfig, RSDinoForObjectDetection
+from skyground.modeling import SAFE_LOADING, RSDinoConfig, RSDinoForObjectDetection
 from skyground.processing import RSDinoProcessor
 
 CONVERTIBLE_TYPES = ("grounding-dino", "mm-grounding-dino")
+HUB_OPTIONS = ("revision", "token", "cache_dir", "local_files_only")
 
 SAME_SETTINGS = (
     *("d_model", "activation_function", "layer_norm_eps", "positional_embedding_temperature", "max_text_len"),
@@ -61,31 +66,36 @@ RENAMES = (
 )
 NEW_MODULES = re.compile(r"\.refiners\.|\.(second_query|second_key|lambda_factors|head_norm)\.|\.ffn\.(conv|value)\.")
 NEVER_USED = re.compile(r"\.swin\.layernorm\.")  # Swin's classifier norm
+HEADS = re.compile(r"^(model\.decoder\.)?(bbox|class)_embed\.")
 
 
-def convert(name: str | Path, dtype: Any = "auto", **options: Any) -> tuple[RSDinoForObjectDetection, RSDinoProcessor]:
+def convert(
+    name: str | Path, dtype: torch.dtype | str = "auto", **options: Any
+) -> tuple[RSDinoForObjectDetection, RSDinoProcessor]:
     """The model and processor for a folder or Hub id. `options` are RSDinoConfig's fields or `from_pretrained`'s."""
     changes = {key: options.pop(key) for key in RSDinoConfig.settings() if key in options}
     options["trust_remote_code"] = False
-    source = AutoModelForZeroShotObjectDetection.from_pretrained(name, use_safetensors=True, dtype=dtype, **options)
+    source, report = AutoModelForZeroShotObjectDetection.from_pretrained(
+        name, dtype=dtype, output_loading_info=True, **{**options, **SAFE_LOADING}
+    )
+    if missing := [key for key in report["missing_keys"] if not NEVER_USED.search(key)]:
+        raise ValueError(f"{name}: has no weights for {min(missing)}")
     processor = AutoProcessor.from_pretrained(name, **options)
-    model = convert_model(source, **changes).to(source.dtype)
+    heads = _stored_heads(name, **{key: options[key] for key in (*HUB_OPTIONS, "subfolder") if key in options})
+    model = convert_model(source, heads, **changes).to(source.dtype)
     return model, RSDinoProcessor(processor.image_processor, processor.tokenizer)
 
 
-def convert_model(source: Any, **changes: Any) -> RSDinoForObjectDetection:
-    """MSLKA, differential attention and CGFFN start as no-ops, ready to train. `changes` go to the config."""
+def convert_model(
+    source: PreTrainedModel, stored: Mapping[str, Tensor] | None = None, **changes: Any
+) -> RSDinoForObjectDetection:
+    """MSLKA, differential attention and CGFFN start as no-ops, ready to train. `changes` go to the config.
+
+    `stored` holds weights of the checkpoint's file, which win over the loaded ones.
+    """
     model = RSDinoForObjectDetection(_convert_config(source.config, changes))
     wanted = model.state_dict()
-    weights: dict[str, Tensor] = {}
-    for old_name, tensor in source.state_dict().items():
-        name = _rename(old_name, model.config.share_box_heads)
-        if name in wanted and tensor.numel() == wanted[name].numel():
-            tensor = tensor.reshape(wanted[name].shape)
-            if not torch.equal(weights.setdefault(name, tensor), tensor):
-                raise ValueError(f"the checkpoint has two different values for {old_name}, which should be shared")
-        elif not NEVER_USED.search(old_name):
-            raise ValueError(f"the checkpoint's weight {old_name} has no place in this RS-DINO")
+    weights = {**_place(source.state_dict(), model), **_place(stored or {}, model)}
     for name, tensor in wanted.items():
         if name.endswith("blend.weight") or (name not in weights and ".class_head" in name):
             weights[name] = torch.zeros_like(tensor)
@@ -95,7 +105,35 @@ def convert_model(source: Any, **changes: Any) -> RSDinoForObjectDetection:
     return model.eval()
 
 
-def _convert_config(source: Any, changes: dict[str, Any]) -> RSDinoConfig:
+def _stored_heads(name: str | Path, **hub: Any) -> dict[str, Tensor]:
+    """transformers 5.17 to 5.20 load one head for all of MM-Grounding-DINO's layers, even where each has its own."""
+    files = {SAFE_WEIGHTS_NAME}
+    if not cached_file(name, SAFE_WEIGHTS_NAME, _raise_exceptions_for_missing_entries=False, **hub):
+        index = Path(cached_file(name, SAFE_WEIGHTS_INDEX_NAME, **hub))
+        files = set(json.loads(index.read_text(encoding="utf-8"))["weight_map"].values())
+    heads: dict[str, Tensor] = {}
+    for file_name in files:
+        with safe_open(cached_file(name, file_name, **hub), "pt") as file:
+            heads |= {key: file.get_tensor(key) for key in filter(HEADS.match, file.keys())}
+    return heads
+
+
+def _place(theirs: Mapping[str, Tensor], model: RSDinoForObjectDetection) -> dict[str, Tensor]:
+    """Their weights under our names and in our shapes."""
+    wanted = model.state_dict()
+    weights: dict[str, Tensor] = {}
+    for old_name, tensor in theirs.items():
+        name = _rename(old_name, model.config.share_box_heads)
+        if name in wanted and tensor.numel() == wanted[name].numel():
+            tensor = tensor.reshape(wanted[name].shape)
+            if not torch.equal(weights.setdefault(name, tensor), tensor):
+                raise ValueError(f"the checkpoint has two different values for {old_name}, which should be shared")
+        elif not NEVER_USED.search(old_name):
+            raise ValueError(f"the checkpoint's weight {old_name} has no place in this RS-DINO")
+    return weights
+
+
+def _convert_config(source: PreTrainedConfig, changes: dict[str, Any]) -> RSDinoConfig:
     if source.model_type not in CONVERTIBLE_TYPES:
         raise ValueError(f"a {source.model_type} model cannot be converted, only {' and '.join(CONVERTIBLE_TYPES)}")
     stages = list(source.backbone_config.out_indices)

@@ -9,14 +9,21 @@ from huggingface_hub.utils import HFValidationError
 from safetensors import SafetensorError
 from transformers import PreTrainedConfig
 
-from skyground.hub.conversion import CONVERTIBLE_TYPES, convert
-from skyground.modeling import FRForObjectDetection, FRForVisualGrounding, RSDinoForObjectDetection, fast_paths_are_on
+from skyground.hub.conversion import CONVERTIBLE_TYPES, HUB_OPTIONS, convert
+from skyground.modeling import (
+    FRForObjectDetection,
+    FRForVisualGrounding,
+    RSDinoForObjectDetection,
+    SkygroundModel,
+    fast_paths_are_on,
+)
 from skyground.processing import (
     DetectionPipeline,
     FixedClassPipeline,
     FRGroundingProcessor,
     GroundingPipeline,
     RSDinoProcessor,
+    SkygroundProcessor,
     fast_dtype,
 )
 
@@ -27,7 +34,6 @@ FAMILIES: dict[str, tuple[Any, Any, Any]] = {
     "FRForObjectDetection": (FRForObjectDetection, FRGroundingProcessor, FixedClassPipeline),
     "FRForVisualGrounding": (FRForVisualGrounding, FRGroundingProcessor, GroundingPipeline),
 }
-HUB_OPTIONS = ("revision", "token", "cache_dir", "local_files_only")
 
 
 def locate_model(name: str | Path) -> str:
@@ -57,7 +63,7 @@ def load_model(name: str | Path, **options: Any) -> tuple[Any, Any]:
     location, hub = locate_model(name), {key: options[key] for key in HUB_OPTIONS if key in options}
     config = read_config(name, **hub)
     if config.get("model_type") in CONVERTIBLE_TYPES:
-        return convert(location, **options)
+        return _with_config(*convert(location, **options))
     architecture = (config.get("architectures") or ["model of unknown type"])[0]
     if architecture not in FAMILIES:
         raise ValueError(f"{name}: is a {architecture}, which skyground cannot run")
@@ -68,7 +74,12 @@ def load_model(name: str | Path, **options: Any) -> tuple[Any, Any]:
         raise OSError(f"{name}: its weights are damaged or do not fit its config: {error}") from error
     if report["missing_keys"]:
         raise ValueError(f"{name}: has no weights for {min(report['missing_keys'])}")
-    return model, processor_class.from_pretrained(location, trust_remote_code=False, **hub)
+    return _with_config(model, processor_class.from_pretrained(location, trust_remote_code=False, **hub))
+
+
+def _with_config(model: SkygroundModel, processor: SkygroundProcessor) -> tuple[SkygroundModel, SkygroundProcessor]:
+    processor.model_config = model.config  # with the caller's changes, which the stored one lacks
+    return model, processor
 
 
 def _check_device(device: str) -> None:

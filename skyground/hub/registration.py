@@ -27,4 +27,5 @@ def register() -> None:
     ):
         auto_class.register(model.config_class, model, exist_ok=True)
         model.register_for_auto_class(auto_class)
+    transformers.AutoModel.register(FRGroundingConfig, (FRForVisualGrounding, FRForObjectDetection), exist_ok=True)
     PIPELINE_REGISTRY.register_pipeline("visual-grounding", GroundingPipeline, pt_model=transformers.AutoModel)
