@@ -9,6 +9,7 @@ from skyground.cli.options import (
     Bands,
     Device,
     Dtype,
+    Format,
     Inputs,
     Mosaic,
     OptionalModel,
@@ -30,6 +31,7 @@ def detect(
     area: Area = None,
     mosaic: Mosaic = None,
     out: Out = None,
+    format: Format = None,
     plot: Plot = None,
     scale: Annotated[
         float | None, Option(help="Enlarge (2) or reduce (0.5) first. Automatic if georeferenced.")
@@ -44,7 +46,7 @@ def detect(
     from skyground.cli.results import Destinations, check_failures
     from skyground.scene import search
 
-    images, destinations = search.list_inputs(inputs), Destinations(out, plot)
+    images, destinations = search.list_inputs(inputs), Destinations(out, plot, format and format.value)
     destinations.check(images, area, mosaic)
     with destinations.journal(resume) as journal:
         findings = search.detect(

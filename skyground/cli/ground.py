@@ -9,6 +9,7 @@ from skyground.cli.options import (
     Bands,
     Device,
     Dtype,
+    Format,
     Inputs,
     Mosaic,
     OptionalModel,
@@ -28,6 +29,7 @@ def ground(
     area: Area = None,
     mosaic: Mosaic = None,
     out: Out = None,
+    format: Format = None,
     plot: Plot = None,
     heat_maps: Annotated[bool, Option("--heat-maps", help="Add each pyramid level's heat maps to the plot.")] = False,
     bands: Bands = None,
@@ -42,7 +44,7 @@ def ground(
 
     if heat_maps and plot is None:
         raise ValueError("--heat-maps needs --plot")
-    images, destinations = search.list_inputs(inputs), Destinations(out, plot)
+    images, destinations = search.list_inputs(inputs), Destinations(out, plot, format and format.value)
     destinations.check(images, area, mosaic)
     with destinations.journal(resume) as journal:
         findings = search.ground(

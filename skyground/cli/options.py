@@ -13,10 +13,18 @@ class Precision(StrEnum):
     BFLOAT16 = "bfloat16"
 
 
+class LabelFormat(StrEnum):
+    COCO = "coco"
+    YOLO = "yolo"
+
+
 Inputs = Annotated[list[str], Argument(metavar="INPUT...", help="Files, folders or URLs.")]
 Model = Annotated[str, Option(help="A bundled name, a folder or a Hub id.")]
 OptionalModel = Annotated[str | None, Option(help="A bundled name, a folder or a Hub id. By default the bundled one.")]
-Out = Annotated[Path | None, Option(help="A .json, .csv, .geojson or .gpkg file. Without it, JSON is printed.")]
+Out = Annotated[Path | None, Option(help="A .json, .csv, .geojson, .gpkg or .html file. Without it, JSON is printed.")]
+Format = Annotated[
+    LabelFormat | None, Option(help="Write labels to correct and train on. --out is then a folder, or a COCO .json.")
+]
 Plot = Annotated[Path | None, Option(help="Also draw the boxes, to a .png or .jpg file.")]
 Area = Annotated[
     str | None,

@@ -5,13 +5,15 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from skyground.files import check_output, remove_leftovers
+from skyground.files import remove_leftovers
 from skyground.scene.findings import Findings, plan_plots
 from skyground.scene.geopackage import GEOPACKAGE
 from skyground.scene.joining import REPEATED_GROUND
 from skyground.scene.journal import Journal
+from skyground.scene.label_formats import coco_text
 from skyground.scene.planning import COVERED
-from skyground.scene.writers import format_of, json_text
+from skyground.scene.saving import check_destination, is_map, kind_of
+from skyground.scene.writers import json_text
 from skyground.sharing import is_main_process
 from skyground.text import printable
 
@@ -20,17 +22,19 @@ from skyground.text import printable
 class Destinations:
     out: Path | None
     plot: Path | None
+    format: str | None = None
 
     @property
     def needs_georeference(self) -> bool:
-        return self.out is not None and format_of(self.out).is_map
+        return self.out is not None and is_map(self.out, self.format)
 
     def check(self, images: list[str], area: str | None, mosaic: bool | None) -> None:
         """Refuse before the search what could not be written after it."""
+        if self.out is None and self.format == "yolo":
+            raise ValueError("--format yolo writes a folder; name it with --out")
         if self.out is not None:
-            kind = format_of(self.out).kind
-            layers = [area] if area and kind is not GEOPACKAGE else []  # a GeoPackage keeps its other layers
-            check_output(self.out, [*images, *layers], kind)
+            keeps_layers = kind_of(self.out, self.format) is GEOPACKAGE
+            check_destination(self.out, self.format, [*images, area] if area and not keeps_layers else images)
         if self.plot is not None:
             plan_plots(self.plot, images)
             plan_plots(self.plot, images, as_one=mosaic is not False)
@@ -43,9 +47,9 @@ class Destinations:
         if not is_main_process():
             return
         if self.out is None:
-            sys.stdout.write(json_text(findings.rows))
+            sys.stdout.write(coco_text(findings, Path()) if self.format else json_text(findings.rows))
         else:
-            findings.save(self.out)
+            findings.save(self.out, self.format)
             remove_leftovers(self.out.resolve().parent, [self.out.resolve().name])
         print(counts_table(findings), file=sys.stderr if self.out is None else sys.stdout)
         if self.plot is not None:

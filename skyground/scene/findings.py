@@ -6,12 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from skyground.console import notice
-from skyground.files import check_output, check_outputs, replacing
+from skyground.files import check_outputs
 from skyground.processing import (
     Georeference,
     PixelSource,
@@ -23,17 +22,12 @@ from skyground.processing import (
     public_name,
 )
 from skyground.scene.areas import NAME_SEPARATOR, Area
-from skyground.scene.geopackage import GEOPACKAGE, choose_layer, other_layers
 from skyground.scene.joining import Scene
 from skyground.scene.mosaic import Mosaic
 from skyground.scene.opening import open_scene
 from skyground.scene.picture_files import PLOT, check_picture_name, save_picture
 from skyground.scene.rows import AREA_FIELD, pixel_boxes
 from skyground.scene.sheets import Sheet
-from skyground.scene.writers import Layer, NotGeoreferenced, format_of
-from skyground.text import shortened
-
-MOST_DESCRIBED = 100  # notices in a layer's description
 
 
 @dataclass
@@ -47,12 +41,6 @@ class SceneFindings:
     @property
     def notes(self) -> list[str]:
         return [notice.message for notice in self.notices]
-
-
-class Shown(NamedTuple):
-    source: PixelSource
-    boxes: np.ndarray
-    corner: tuple[int, int]  # where the source begins in the whole scene
 
 
 @dataclass
@@ -109,15 +97,19 @@ class Findings:
             for name, (scene, files) in members.items()
         ]
 
-    @contextmanager
-    def shown(self, scene: Scene) -> Iterator[Shown]:
-        """For a pair from `by_scene`: the scene's pixels around the area, and the rows' boxes in them."""
+    def boxes_in(self, scene: Scene) -> np.ndarray:
+        """For a pair from `by_scene`: the rows' boxes in the pixels of the whole scene."""
         boxes = [pixel_boxes(file.rows) for file in self.scenes]
         if isinstance(scene, Mosaic):
             places = {sheet.name: place for place, sheet in enumerate(scene.sheets)}
             boxes = [scene.from_sheet(places[file.image], own) for file, own in zip(self.scenes, boxes, strict=True)]
+        return np.concatenate(boxes)
+
+    @contextmanager
+    def shown(self, scene: Scene) -> Iterator[tuple[PixelSource, np.ndarray]]:
+        """For a pair from `by_scene`: the scene's pixels around the area, and the rows' boxes in them."""
         with open_scene(scene, self.reading, self.area, crop=True) as opened:
-            yield Shown(opened.shown, np.concatenate(boxes) - opened.corner * 2, opened.corner)
+            yield opened.shown, self.boxes_in(scene) - opened.corner * 2
 
     def doubts(self) -> dict[str, str]:
         """Why a count may be wrong, for each label or sentence that has a reason, even if its count is 0."""
@@ -129,24 +121,14 @@ class Findings:
         unsearched = ["failed inputs"] if self.failures else []
         return {label: join_doubts(found + unsearched) for label, found in doubts.items() if found or unsearched}
 
-    def save(self, path: str | Path) -> None:
-        """Write .json, .csv, .geojson or .gpkg, by the name's ending. A GeoPackage keeps its other layers."""
-        path = Path(path)
-        write, kind, is_map = format_of(path)
-        for scene in self.scenes:
-            if is_map and scene.georeference is None:
-                raise NotGeoreferenced(scene.image)
-        if kind is GEOPACKAGE:  # no other format can also be a raster
-            check_output(path, self.locations.values())
-        name = choose_layer(path)
-        scenes = [(scene.rows, scene.georeference) for scene in self.scenes]
-        unused = [name for name, is_used in (("text", self.key == "text"), (AREA_FIELD, self.area)) if not is_used]
-        layer = Layer(name, scenes, unused, "\n".join(shortened(self.notes, MOST_DESCRIBED)))
-        with replacing(path, kind) as scratch:
-            write(scratch, layer)
-            others = other_layers(path, name)
-        if others:
-            notice(f"{path}: wrote the layer {name!r}, and kept {', '.join(map(repr, others))}")
+    def save(self, path: str | Path, format: str | None = None) -> None:
+        """Write .json, .csv, .geojson, .gpkg or .html, by the name's ending. A GeoPackage keeps its other layers.
+
+        The `format` "coco" or "yolo" writes a folder of images and labels; "coco" may also go to one .json file.
+        """
+        from skyground.scene.saving import save
+
+        save(self, Path(path), format)
 
     def plot(self, path: str | Path) -> list[Path]:
         """One overview picture for each image or mosaic; for several, `out.png` becomes `out-1-NAME.png` and so on."""
@@ -156,7 +138,7 @@ class Findings:
         scenes, written = self.by_scene(), []
         targets = plan_plots(Path(path), list(locations.values()), as_one=len(scenes) == 1 and bool(self.mosaics))
         for scene, own in scenes:
-            with own.shown(scene) as (source, boxes, _):
+            with own.shown(scene) as (source, boxes):
                 rows = [{**row, "box": box_dict(box)} for row, box in zip(own.rows, boxes.tolist(), strict=True)]
                 picture = draw_overview(source, replace(own, scenes=[replace(own.scenes[0], rows=rows)]))
                 if heat_maps := [answer for file in own.scenes for answer in file.heat_maps]:

@@ -36,7 +36,7 @@ class Journal:
 
     @classmethod
     def beside(cls, output: Path) -> Self:
-        return cls(output.absolute().parent, output.name)
+        return cls(output.resolve().parent, output.resolve().name)
 
     @classmethod
     def in_cache(cls, name: str) -> Self:

@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
 from typing import Any
 
 from skyground.console import notice
@@ -108,11 +110,17 @@ def _search(job: Job, plan: Plan, findings: Findings, resume: bool | Journal) ->
 
 
 def _settings(job: Job) -> dict[str, str]:
+    """For a report, which is handed on, so a model's folder goes by its own name alone."""
     model, area = job.pipeline.model, job.area and job.area.origin
-    settings = {"model": model.name_or_path or type(model).__name__, **job.options, **job.reading, "area": area}
+    name = model.name_or_path or type(model).__name__
+    if (folder := Path(name).resolve()).is_dir():
+        name = folder.parent.name if folder.name == "model" else folder.name
+    settings = {"model": name, **job.options, **job.reading, "area": area, "top_k": job.most_answers}
     if settings.get("threshold", 0) is None:
         settings["threshold"] = model.config.threshold
-    settings |= {"top_k": job.most_answers, "precision": str(job.pipeline.autocast_dtype or model.dtype)}
+    settings["precision"] = str(job.pipeline.autocast_dtype or model.dtype).removeprefix("torch.")
+    with suppress(PackageNotFoundError):  # a checkout that is not installed
+        settings["skyground"] = version("skyground")
     return {name: str(value) for name, value in settings.items() if value is not None and value is not False}
 
 

@@ -134,9 +134,3 @@ FORMATS = {
     ".geojson": Format(_write_geojson, OutputKind(EARLIER_RESULT, _is_our_geojson), is_map=True),
     ".gpkg": Format(_write_geopackage, GEOPACKAGE, is_map=True),
 }
-
-
-def format_of(path: Path) -> Format:
-    if path.suffix.lower() not in FORMATS:
-        raise ValueError(f"{path}: the output's name must end in {', '.join(FORMATS)}")
-    return FORMATS[path.suffix.lower()]
