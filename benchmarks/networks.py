@@ -13,6 +13,7 @@ import peers
 import torch
 import transformers
 from timing import DEVICE, ON_GPU, Timing, measure, size_of
+from transformers import PreTrainedModel
 
 import skyground
 from skyground.hub.loading import locate_model
@@ -58,8 +59,7 @@ class Trial:
     def size(self) -> dict[str, float]:
         return size_of(self._build(), self._inputs(torch.device("cpu"), torch.float32))
 
-    def _build(self) -> Any:
-        model: Any
+    def _build(self) -> PreTrainedModel | peers.StockGrounder:
         if self.family == "detection":
             parts: dict[str, Any] = {}
             if self.is_tiny:
@@ -79,7 +79,7 @@ class Trial:
         config = skyground.FRGroundingConfig(backbone_config=swin, text_config=language, **sizes)
         return skyground.FRForVisualGrounding(config).eval()
 
-    def _dtype(self, model: Any) -> torch.dtype:
+    def _dtype(self, model: PreTrainedModel) -> torch.dtype:
         if self.is_ours:
             return fast_dtype(DEVICE, model.config.to_dict()) or torch.float32
         return torch.bfloat16 if self.is_half else torch.float32
@@ -91,7 +91,7 @@ class Trial:
             "input_ids": _tokenizer()([text] * self.batch * self.expressions, return_tensors="pt").input_ids.to(device),
         }
 
-    def _time_forward(self, model: Any, repeats: int) -> Timing:
+    def _time_forward(self, model: PreTrainedModel, repeats: int) -> Timing:
         dtype = self._dtype(model)
         model, batch = model.to(dtype), self._inputs(DEVICE, dtype)
         if self.is_compiled and self.is_ours:
@@ -101,7 +101,7 @@ class Trial:
                 batch["text_features"] = model.text_encoder(batch["input_ids"])
             return measure(partial(model, **batch), repeats, self.batch)
 
-    def _time_training(self, model: Any, repeats: int) -> Timing:
+    def _time_training(self, model: PreTrainedModel, repeats: int) -> Timing:
         """A whole step with AdamW, under autocast on a GPU."""
         boxes = torch.rand(self.batch, BOXES, 4, device=DEVICE) * torch.tensor([0.6, 0.6, 0, 0], device=DEVICE) + 0.15
         labels = [{"class_labels": torch.arange(BOXES, device=DEVICE) % len(LABELS), "boxes": own} for own in boxes]
@@ -118,11 +118,11 @@ class Trial:
 
         return measure(step, repeats, self.batch)
 
-    def _time_scene(self, model: Any, repeats: int) -> Timing:
+    def _time_scene(self, model: PreTrainedModel, repeats: int) -> Timing:
         """From a GeoTIFF. Neither side finds anything, since random boxes would time the merge of noise."""
         with tempfile.TemporaryDirectory() as folder:
             scene = inputs.write_scene(Path(folder), self.scene_side)
-            work: Callable[[], Any]
+            work: Callable[[], object]
             if self.is_ours:
                 torch.nn.init.constant_(model.decoder.class_heads[-1].bias.weight, -30.0)
                 processor = skyground.RSDinoProcessor(transformers.GroundingDinoImageProcessor(), _tokenizer())
@@ -133,10 +133,10 @@ class Trial:
                 work = self._autocast()(search)
             return measure(work, min(repeats, 3) if ON_GPU else 1, warm_ups=1)
 
-    def _autocast(self) -> Any:
+    def _autocast(self) -> torch.autocast:
         return torch.autocast(DEVICE.type, torch.bfloat16, enabled=self.is_half)
 
 
-def _tokenizer() -> Any:
+def _tokenizer() -> transformers.PreTrainedTokenizerBase:
     """BERT's vocabulary."""
     return skyground.RSDinoProcessor.from_pretrained(locate_model("rs-dino-nano")).tokenizer

@@ -1,7 +1,7 @@
 """What users could install instead: transformers' Grounding DINO, SAHI, and an FR-AVLF made of stock parts."""
 
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
 
 import torch
 import transformers
@@ -27,7 +27,9 @@ def compile_layers(model: nn.Module) -> None:
 class StockGrounder(nn.Module):
     """FR-AVLF from transformers' Swin and language model, and torchvision's FPN, RPN and RoI heads."""
 
-    def __init__(self, swin: Any, language: Any, width: int = 256) -> None:
+    def __init__(
+        self, swin: transformers.SwinConfig, language: transformers.PreTrainedConfig, width: int = 256
+    ) -> None:
         super().__init__()
         swin.out_features = ["stage1", "stage2", "stage3", "stage4"]
         self.swin, self.language = transformers.SwinBackbone(swin), transformers.AutoModel.from_config(language)
@@ -36,11 +38,10 @@ class StockGrounder(nn.Module):
         self.mix = nn.Sequential(
             nn.Conv2d(width + TEXT_ROWS, 2 * width, 3, padding=1), nn.ReLU(), nn.Conv2d(2 * width, width, 3, padding=1)
         )
-        features: Any = nn.Identity()
-        features.out_channels = width
+        features = SimpleNamespace(out_channels=width)  # stands for the backbone, which `forward` runs
         self.detector = FasterRCNN(features, num_classes=2, box_detections_per_img=1)
 
-    def forward(self, pixel_values: Tensor, input_ids: Tensor) -> Any:
+    def forward(self, pixel_values: Tensor, input_ids: Tensor) -> list[dict[str, Tensor]]:
         levels = self.pyramid({str(index): stage for index, stage in enumerate(self.swin(pixel_values).feature_maps)})
         words = self.words(self.language(input_ids, use_cache=False).last_hidden_state).relu()
         maps = functional.pad(words, (0, 0, 0, TEXT_ROWS - words.shape[1])).unflatten(2, (TEXT_GRID, TEXT_GRID))
@@ -54,7 +55,14 @@ class StockGrounder(nn.Module):
             return self.detector.roi_heads(fused, self.detector.rpn(images, fused)[0], images.image_sizes)[0]
 
 
-def sliced_search(model: Any, tokenizer: Any, labels: list[str], scene: Path, side: int, batch: int) -> Any:
+def sliced_search(
+    model: transformers.PreTrainedModel,
+    tokenizer: transformers.PreTrainedTokenizerBase,
+    labels: list[str],
+    scene: Path,
+    side: int,
+    batch: int,
+) -> object:
     """SAHI's own wrapper of Grounding DINO. Its threshold lets no random box through, so it has none to merge."""
     from sahi.models.huggingface import HuggingfaceDetectionModel
     from sahi.predict import get_sliced_prediction

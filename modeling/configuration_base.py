@@ -55,7 +55,7 @@ class SkygroundConfig(PreTrainedConfig):
             raise ValueError(f"tile_overlap must be from 0 to half of tile_size, not {self.tile_overlap}")
 
 
-def _sub_config(config: Any, default_type: str) -> PreTrainedConfig:
+def _sub_config(config: PreTrainedConfig | dict[str, Any] | None, default_type: str) -> PreTrainedConfig:
     if isinstance(config, PreTrainedConfig):
         return config
     return AutoConfig.for_model(**{"model_type": default_type, **(config or {})})

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
@@ -88,8 +86,10 @@ def _run(inputs: tuple[Tensor, ...], grads: tuple[Tensor | None, ...] = (None,) 
     )
 
 
-def _empty_outputs(queries: Tensor, *others: Any) -> Tensor:
-    return queries.new_empty(len(queries), others[-1], queries.shape[2])
+def _empty_outputs(
+    queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, indices: Tensor, regions: Tensor, token_count: int
+) -> Tensor:
+    return queries.new_empty(len(queries), token_count, queries.shape[2])
 
 
 def _empty_grads(
@@ -103,7 +103,7 @@ def _empty_grads(
 def fused_windows(
     queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, indices: Tensor, regions: Tensor, token_count: int
 ) -> Tensor:
-    outputs = _empty_outputs(queries, token_count)
+    outputs = _empty_outputs(queries, keys, values, bias, indices, regions, token_count)
     _run((queries, keys, values, bias, indices, regions, outputs))
     return outputs
 
@@ -117,7 +117,7 @@ def fused_window_grads(
     return grads
 
 
-def _grads(*inputs: Any) -> tuple[Tensor, ...]:
+def _grads(*inputs: Tensor | int) -> tuple[Tensor, ...]:
     *tensors, _, grad = inputs
     *grads, by_window = fused_window_grads(*tensors, grad)
     return (*grads, by_window.sum(0))

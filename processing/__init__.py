@@ -14,7 +14,7 @@ from .image_pixels import (
     Window,
 )
 from .image_stretch import UNSTRETCHED, StretchLimits, is_featureless
-from .pipeline_base import Outcome, box_dict, rows_in
+from .pipeline_base import Outcome, ScenePipeline, box_dict, rows_in
 from .pipeline_detection import DetectionPipeline, FixedClassPipeline
 from .pipeline_grounding import GroundingPipeline, named_class
 from .pipeline_notices import (
@@ -63,6 +63,7 @@ __all__ = [
     "RSDinoProcessor",
     "ReadingWarning",
     "Row",
+    "ScenePipeline",
     "SkygroundProcessor",
     "SkygroundWarning",
     "StretchLimits",

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,8 @@ from .pipeline_notices import (
     notice_from_note,
 )
 from .pipeline_predictors import PredictorCache
-from .runtime_grouping import Grouper, Job
+from .processing_base import SkygroundProcessor
+from .runtime_grouping import Grouper, Job, Text
 from .runtime_precision import fast_dtype, is_out_of_memory
 from .text_prompts import spoken, tokenize_labels, unreadable_words
 from .text_vocabulary import Vocabulary
@@ -51,6 +53,7 @@ class ScenePipeline(Pipeline):
 
     _load_processor = True
     _load_image_processor = _load_video_processor = _load_feature_extractor = _load_tokenizer = False
+    processor: SkygroundProcessor
     text_argument: str
     model_options: tuple[str, ...]
     cpu_batch_size: int
@@ -91,8 +94,8 @@ class ScenePipeline(Pipeline):
 
     def outcomes(
         self,
-        images: Iterable[Any],
-        text: Any = None,
+        images: Iterable[object],
+        text: str | Sequence[str] | None = None,
         on_open: Callable[[PixelSource], None] | None = None,
         **options: Any,
     ) -> Iterator[Outcome]:
@@ -107,13 +110,13 @@ class ScenePipeline(Pipeline):
             raise ValueError(f"batch_size must be at least 1, not {batch_size}")
         group_size = 1 if batch_size == 1 or (on_cpu and not asked) else BATCHES_IN_A_GROUP * batch_size
 
-        def prepare(item: Any) -> tuple[Any, Any]:
+        def prepare(item: object) -> tuple[object, Text]:
             return self.preprocess(self._as_inputs(item, text))
 
         groups = Grouper(prepare, reading, group_size, self.mixes_texts, on_open).groups(images)
         return (outcome for group in groups for outcome in self._answer(group, settings))
 
-    def _as_inputs(self, item: Any, text: Any) -> dict[str, Any]:
+    def _as_inputs(self, item: object, text: object) -> dict[str, Any]:
         return {self.text_argument: text, **(item if isinstance(item, dict) else {"image": item})}
 
     def _answer(self, group: list[Job] | Exception, settings: dict[str, Any]) -> Iterator[Outcome]:
@@ -198,10 +201,10 @@ class ScenePipeline(Pipeline):
     def vocabulary(self) -> Vocabulary:
         return Vocabulary.of(self.model.config)
 
-    def preprocess(self, inputs: dict[str, Any]) -> tuple[Any, Any]:
+    def preprocess(self, inputs: dict[str, Any]) -> tuple[object, Text]:
         return inputs["image"], self.check_text(inputs[self.text_argument])
 
-    def check_text(self, text: Any) -> Any:
+    def check_text(self, text: Text) -> Text:
         raise NotImplementedError
 
     @contextmanager
@@ -235,7 +238,7 @@ class ScenePipeline(Pipeline):
         if scores.isnan().any():
             raise FloatingPointError("the model's scores are not numbers: if its weights are sound, use dtype float32")
 
-    def save_pretrained(self, save_directory: Any, **kwargs: Any) -> None:
+    def save_pretrained(self, save_directory: str | Path, **kwargs: Any) -> None:
         self.model.save_pretrained(save_directory, **kwargs)
         self.processor.save_pretrained(save_directory)
 

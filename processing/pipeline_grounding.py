@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -14,9 +14,9 @@ from torch.nn import functional
 
 from .image_pixels import PixelSource
 from .pipeline_base import ScenePipeline, box_dict, texts_of
-from .pipeline_notices import IgnoredWordWarning, LowScoreWarning, SkygroundWarning
+from .pipeline_notices import IgnoredWordWarning, LowScoreWarning, Row, SkygroundWarning
 from .pipeline_protocols import Grounder
-from .runtime_grouping import Job
+from .runtime_grouping import Job, Text
 from .runtime_overlap import fetch_later, one_behind, read_ahead
 from .text_prompts import check_expressions, spoken
 
@@ -31,6 +31,9 @@ UNTAUGHT_WORDS = re.compile(
     r"|not|without|except|\w+n['’]t)\b"
 )
 
+Item = TypeVar("Item")
+Rows = Row | Sequence[Row | list[Row]]  # one image's, nested as the caller's text and `top_k` ask
+
 
 class Question(NamedTuple):
     image: int  # its place in the encoded batch
@@ -39,7 +42,7 @@ class Question(NamedTuple):
 
 
 class Answer(NamedTuple):
-    result: Any  # one image's rows, nested as the caller's text and `top_k` ask
+    result: Rows
     notices: list[SkygroundWarning]
 
 
@@ -71,14 +74,14 @@ class GroundingPipeline(ScenePipeline):
     model_options = ("top_k", "threshold", "heat_maps", "batch_size")
     untrained_words = "no trained class is named in"
 
-    def __call__(self, image: Any, text: Any = None, **options: Any) -> Any:
+    def __call__(self, image: object, text: str | Sequence[str | Sequence[str]] | None = None, **options: Any) -> Any:
         """One {"score", "text", "label", "box"} for a sentence, and a list for a list. With `top_k`, each is a list.
 
         `label` is the trained class that the sentence names, or else the sentence. An unsure answer has a `doubt` too.
         """
         return self.run(image, text, **options)
 
-    def check_text(self, text: Any) -> str | list[str]:
+    def check_text(self, text: Text) -> Text:
         expressions = check_expressions(text)
         return text if isinstance(text, str) else expressions
 
@@ -147,21 +150,21 @@ class GroundingPipeline(ScenePipeline):
         image_ids = torch.tensor([question.image for question in questions])
         return [tensor.to(self.device, non_blocking=is_gpu) for tensor in (*padded, image_ids)]
 
-    def _rows(self, text: str, found: dict[str, Tensor]) -> list[dict[str, Any]]:
+    def _rows(self, text: str, found: dict[str, Tensor]) -> list[Row]:
         label, boxes = named_class(text, self.model.config.trained_labels) or text, found["boxes"].tolist()
         return [
             {"score": score, "text": text, "label": label, "box": box_dict(box)}
             for score, box in zip(found["scores"].tolist(), boxes, strict=True)
         ]
 
-    def postprocess(self, outputs: Answer) -> Any:
+    def postprocess(self, outputs: Answer) -> Rows:
         return outputs.result
 
     def result_notices(self, outputs: Answer) -> list[SkygroundWarning]:
         return outputs.notices
 
 
-def _batched(items: list[Any], size: int) -> list[list[Any]]:
+def _batched(items: list[Item], size: int) -> list[list[Item]]:
     return [items[first : first + size] for first in range(0, len(items), size)]
 
 
@@ -172,7 +175,7 @@ def _read_whole(source: PixelSource, size: tuple[int, int]) -> np.ndarray:
     return np.asarray(image)
 
 
-def _for_job(job: Job, answers: list[list[dict[str, Any]]], top_k: int | None, least: float) -> Answer:
+def _for_job(job: Job, answers: list[list[Row]], top_k: int | None, least: float) -> Answer:
     notices: list[SkygroundWarning] = []
     for best, *others in answers:
         if best["score"] < least:

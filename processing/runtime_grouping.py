@@ -13,29 +13,31 @@ from .runtime_overlap import one_behind, reader_count
 
 MOST_PIXELS = 1 << 25  # a group ends with the image that takes it past this
 
+Text = str | list[str]  # one sentence, or an image's labels or sentences
+
 
 class Job(NamedTuple):
     source: PixelSource
-    text: Any
+    text: Any  # a `Text`, of the form that the pipeline's `check_text` gives
     following: int  # how many images come after this one, as far as is known
 
 
 class Pending(NamedTuple):
     source: Future[PixelSource]
-    text: Any
+    text: Text
     following: int
     is_ours: bool  # to close
 
 
 @dataclass
 class Grouper:
-    prepare: Callable[[Any], tuple[Any, Any]]  # gives an item's image and its checked text
+    prepare: Callable[[object], tuple[object, Text]]  # gives an item's image and its checked text
     reading: dict[str, Any]
     most_images: int
     mixes_texts: bool
     on_open: Callable[[PixelSource], None] | None = None  # may refuse an image
 
-    def groups(self, items: Iterable[Any]) -> Iterator[list[Job] | Exception]:
+    def groups(self, items: Iterable[object]) -> Iterator[list[Job] | Exception]:
         """Runs of consecutive items, with an error in the place of each that cannot be opened.
 
         A group's files are closed when the next is asked for. Of a list, the next group is decoded meanwhile.
@@ -45,7 +47,7 @@ class Grouper:
             for group in one_behind(started) if isinstance(items, list | tuple) else started:
                 yield from [group] if isinstance(group, Exception) else self._finish(group)
 
-    def _start(self, items: Iterable[Any], decoders: ThreadPoolExecutor) -> Iterator[list[Pending] | Exception]:
+    def _start(self, items: Iterable[object], decoders: ThreadPoolExecutor) -> Iterator[list[Pending] | Exception]:
         group: list[Pending] = []
         count, pixels = length_hint(items), 0
         for number, item in enumerate(items, 1):

@@ -5,16 +5,10 @@ from pathlib import Path
 
 import pytest
 import torch
-import transformers
-from helpers import shaken
 from skyground.modeling.common_bilinear import level_layout
-from skyground.modeling.dino_deformable import sample_levels
-from torch.nn import functional
-from torchvision.ops import roi_align
 
 from skyground.modeling import (
     common_swin,
-    fr_roi_heads,
     kernel_base,
     kernel_deformable,
     kernel_depthwise,
@@ -95,52 +89,3 @@ def test_a_model_runs_where_triton_is_missing(detector_folder):
     )
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.stdout == "None True\n", result.stderr
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_plain_deformable_sampling_equals_grid_sample(seed):
-    torch.manual_seed(seed)
-    shapes = tuple(map(tuple, torch.randint(1, 9, (3, 2)).tolist()))
-    sizes, extents = [height * width for height, width in shapes], torch.tensor(shapes).flip(-1)
-    values, offsets = torch.randn(2, sum(sizes), 2, 5), 3 * torch.randn(2, 11, 2, 3, 4, 2)
-    inputs = [tensor.requires_grad_() for tensor in (values, offsets, torch.rand(2, 11, 2, 3, 4))]
-    references = 4 * torch.rand(2, 11, 3, 4)
-    places = references[:, :, None, :, None, :2] + offsets * references[:, :, None, :, None, 2:]
-    grids = (2 * (places + 0.5) / extents[:, None] - 1).permute(3, 0, 2, 1, 4, 5).flatten(1, 2)
-    samples = [
-        functional.grid_sample(level.permute(0, 2, 3, 1).reshape(4, 5, *shape), grid, align_corners=False)
-        for level, shape, grid in zip(values.split(sizes, 1), shapes, grids, strict=True)
-    ]
-    expected = torch.einsum("lbhcqp,bqhlp->bqhc", torch.stack(samples).unflatten(1, (2, 2)), inputs[2]).flatten(2)
-    found, grad = sample_levels(*inputs, references, level_layout(shapes, values.device)), torch.randn(2, 11, 10)
-    both = [(result, torch.autograd.grad(result, inputs, grad)) for result in (found, expected)]
-    torch.testing.assert_close(*both, rtol=1e-4, atol=1e-4)
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_region_pooling_equals_roi_align(seed):
-    torch.manual_seed(seed)
-    height, width = torch.randint(90, 300, (2,)).tolist()
-    levels = [torch.randn(2, 3, -(-height // stride), -(-width // stride)) for stride in (4, 8, 16)]
-    boxes = (1.2 * torch.rand(2, 40, 2, 2) - 0.1).clamp(0, 1).sort(2).values.flatten(2) * torch.tensor(
-        [width, height] * 2
-    )
-    tokens = torch.cat([level.flatten(2).transpose(1, 2) for level in levels], 1)
-    found = fr_roi_heads.multiscale_roi_align(tokens, tuple(level.shape[2:] for level in levels), 4, boxes)
-    everywhere = [roi_align(level, list(boxes), 7, 0.25 / 2**number, 1, True) for number, level in enumerate(levels)]
-    homes = torch.bucketize((boxes[..., 2:] - boxes[..., :2]).prod(-1).sqrt().flatten(), torch.tensor([56, 112]))
-    expected = torch.stack(everywhere)[homes, torch.arange(80)]
-    torch.testing.assert_close(found, expected.view(2, 40, -1), rtol=1e-4, atol=1e-4)
-
-
-@pytest.mark.parametrize(("size", "side"), [((14, 14), 7), ((9, 16), 7), ((3, 2), 4), ((13, 25), 12)])
-@pytest.mark.parametrize("is_shifted", [False, True])
-def test_swin_block_equals_transformers(size, side, is_shifted):
-    torch.manual_seed(0)
-    config = transformers.SwinConfig(embed_dim=12, depths=[2], num_heads=[3], window_size=side, drop_path_rate=0.5)
-    stock = shaken(transformers.SwinModel(config).encoder.layers[0].blocks[is_shifted])
-    tokens = torch.randn(4, size[0] * size[1], 12)
-    torch.manual_seed(1)
-    expected = stock(tokens, size, always_partition=True)[0]
-    torch.manual_seed(1)
-    torch.testing.assert_close(common_swin.SwinBlock(stock)(tokens, size), expected)

@@ -123,3 +123,20 @@ def test_a_loop_that_states_its_labels_has_none_recorded():
     before = model.config.to_dict()
     model.train()(**processor(noise(64, 64), ["a photo of a bus"]), labels=[random_labels(1, 1)])
     assert model.config.to_dict() == before
+
+
+def test_attention_goes_through_transformers_interface(detector_folder):
+    masks = []
+
+    def listening(module, query, key, value, mask, **options):
+        masks.append(mask)
+        return transformers.AttentionInterface()["sdpa"](module, query, key, value, mask, **options)
+
+    transformers.AttentionInterface.register("listening", listening)
+    inputs = skyground.RSDinoProcessor.from_pretrained(detector_folder)(text=[["ship", "storage tank"], ["a"]])
+    pixels, outputs = torch.randn(2, 3, 64, 64), []
+    for name in ("sdpa", "eager", "listening"):
+        model = skyground.RSDinoForObjectDetection.from_pretrained(detector_folder, attn_implementation=name)
+        outputs.append(model(pixels, **inputs).label_logits)
+    assert masks == [None] * model.config.decoder_layers
+    torch.testing.assert_close(outputs[1:], [outputs[0]] * 2, rtol=1e-4, atol=1e-4)

@@ -23,13 +23,16 @@ from skyground.processing import (
     FRGroundingProcessor,
     GroundingPipeline,
     RSDinoProcessor,
+    ScenePipeline,
     SkygroundProcessor,
     fast_dtype,
 )
 
+Device = torch.device | str | int | None
+
 DETECTION, GROUNDING = "zero-shot-object-detection", "visual-grounding"
 BUNDLED = {DETECTION: "rs-dino-nano", GROUNDING: "fr-chagavlf-nano"}
-FAMILIES: dict[str, tuple[Any, Any, Any]] = {
+FAMILIES: dict[str, tuple[type[SkygroundModel], type[SkygroundProcessor], type[ScenePipeline]]] = {
     "RSDinoForObjectDetection": (RSDinoForObjectDetection, RSDinoProcessor, DetectionPipeline),
     "FRForObjectDetection": (FRForObjectDetection, FRGroundingProcessor, FixedClassPipeline),
     "FRForVisualGrounding": (FRForVisualGrounding, FRGroundingProcessor, GroundingPipeline),
@@ -58,7 +61,7 @@ def read_config(name: str | Path, **hub: Any) -> dict[str, Any]:
         raise OSError(f"{name}: cannot be read as a folder or fetched from the Hub: {error}") from error
 
 
-def load_model(name: str | Path, **options: Any) -> tuple[Any, Any]:
+def load_model(name: str | Path, **options: Any) -> tuple[SkygroundModel, SkygroundProcessor]:
     """A model and its processor. Grounding DINO is converted. `options` go to `from_pretrained`."""
     location, hub = locate_model(name), {key: options[key] for key in HUB_OPTIONS if key in options}
     config = read_config(name, **hub)
@@ -89,7 +92,7 @@ def _check_device(device: str) -> None:
         raise ValueError(f"the device {device!r} is not available; try cpu or cuda") from error
 
 
-def _device_type(device: Any) -> str:
+def _device_type(device: Device) -> str:
     """As transformers reads it: no device is the first GPU, and a negative number the CPU."""
     if isinstance(device, str | torch.device):
         return torch.device(device).type
@@ -98,10 +101,10 @@ def _device_type(device: Any) -> str:
 
 def pipeline(
     task: str | None = None,
-    model: Any = None,
-    device: Any = None,
-    dtype: Any = None,
-    processor: Any = None,
+    model: str | Path | SkygroundModel | None = None,
+    device: Device = None,
+    dtype: torch.dtype | str | None = None,
+    processor: SkygroundProcessor | None = None,
     model_kwargs: dict[str, Any] | None = None,
     **options: Any,
 ) -> Any:
@@ -124,6 +127,8 @@ def pipeline(
         processor = processor or own_processor
     elif processor is None:
         raise ValueError("a model object needs its processor too")
+    else:
+        model = name
     architecture = type(model).__name__
     if task not in (None, model.pipeline_task):
         raise ValueError(

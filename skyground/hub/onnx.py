@@ -2,20 +2,21 @@
 
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from skyground.extras import require_extra
-from skyground.modeling import FRForVisualGrounding, RSDinoForObjectDetection
+from skyground.modeling import FRForVisualGrounding, RSDinoForObjectDetection, SkygroundModel
+from skyground.processing import SkygroundProcessor
 
 PROMPT_TOKENS = 64
 
 
 class _Graph(nn.Module):
-    def __init__(self, model: Any, input_names: list[str], output_names: list[str]) -> None:
+    def __init__(self, model: SkygroundModel, input_names: list[str], output_names: list[str]) -> None:
         super().__init__()
         self.model, self.input_names, self.output_names = model, input_names, output_names
 
@@ -24,7 +25,7 @@ class _Graph(nn.Module):
         return tuple(output[name] for name in self.output_names)
 
 
-def export_onnx(model: Any, processor: Any, path: Path) -> None:
+def export_onnx(model: SkygroundModel, processor: SkygroundProcessor, path: Path) -> None:
     require_extra("onnx", "onnxscript")
     if isinstance(model, RSDinoForObjectDetection):
         side, paddings = model.config.tile_size, {"input_ids": 0, "attention_mask": 0, "label_ids": -1}
@@ -41,7 +42,7 @@ def export_onnx(model: Any, processor: Any, path: Path) -> None:
     graph = _Graph(model.float(), list(inputs), outputs).eval()
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         graph(*inputs.values())  # fills the caches of anchors and positions with real tensors
-        program: Any = torch.onnx.export(
+        program = torch.onnx.export(
             graph, tuple(inputs.values()), input_names=list(inputs), output_names=outputs, verbose=False
         )
-        program.save(path)
+        cast(torch.onnx.ONNXProgram, program).save(path)

@@ -1,14 +1,13 @@
-"""Graphs and compiled layers never change an answer. Without a GPU, graphs are imitated."""
+"""Graphs never change an answer. Without a GPU, graphs are imitated."""
 
 import copy
-import functools
 import gc
 import weakref
 
 import pytest
 import torch
 import transformers
-from helpers import VOCABULARY, Operations, random_labels, shaken, tiny_fr, tiny_rs_dino
+from helpers import VOCABULARY, Operations, shaken, tiny_fr, tiny_rs_dino
 from imitation import Recording, imitate_graphs
 from torch._subclasses import FakeTensorMode
 from torch.utils._pytree import tree_leaves
@@ -259,69 +258,3 @@ def test_only_a_long_job_is_compiled(monkeypatch):
     subject.check(2)
     signatures = runtime_replay.replayer_of(subject.model).signatures.values()
     assert compiles and [signature.is_compiled for signature in signatures] == [True, True]
-
-
-@pytest.mark.parametrize("name", ["rs-dino", "chagavlf"])
-def test_layers_compile_whole_and_learn_the_same(name, monkeypatch):
-    """Traced with their backward passes. The generated code needs a compiler, and is PyTorch's to test."""
-    subject, stock = Subject(name), torch.compile
-    monkeypatch.setattr(torch, "compile", lambda method, dynamic: stock(method, dynamic=dynamic, backend="aot_eager"))
-    subject.model.gradient_checkpointing_enable({"use_reentrant": False})
-    subject.model.double()  # in float32, rounding can tip a ReLU and change the gradients
-    inputs = subject.inputs(batch=2, text=["ship", "tank"])
-    labels = [{key: value.to(DEVICE) for key, value in random_labels(1, 2).items()} for _ in range(2)]
-
-    def learn():
-        torch.manual_seed(0)
-        model = copy.deepcopy(subject.model).train()
-        loss = model(**inputs, labels=labels).loss
-        weights = [weight for weight in model.parameters() if weight.requires_grad]
-        return loss, torch.autograd.grad(loss, weights, materialize_grads=True), dict(model.named_buffers())
-
-    expected, counters = learn(), torch._dynamo.utils.counters
-    counters.clear()
-    with runtime_compiling.compiled_layers():
-        torch.testing.assert_close(learn(), expected, rtol=1e-5, atol=1e-5)
-    assert counters["frames"]["ok"] == counters["frames"]["total"] > 0 and not counters["graph_break"]
-
-
-def test_training_compiles_a_bounded_number_of_shapes(monkeypatch):
-    sizes = set()
-    monkeypatch.setattr(torch, "compile", lambda method, dynamic: lambda tensor: sizes.add(len(tensor)) or tensor)
-    layer = runtime_compiling.compiled(lambda tensor: tensor)
-    layer(torch.zeros(9))
-    with runtime_compiling.compiled_layers():
-        for size in (1, 2, 1, 3, 4, 5, 2, 5):
-            layer(torch.zeros(size))
-    assert sizes == {1, 2, 3, 4}
-
-
-@pytest.mark.parametrize(("fault", "message"), [("wrong", "differs"), ("broken", "no C compiler")])
-def test_a_layer_that_compiles_badly_runs_plainly_and_says_so(fault, message, monkeypatch):
-    def backend(graph, inputs):
-        if fault == "broken":
-            raise OSError("no C compiler")
-        return lambda *inputs: [output + 1 for output in graph(*inputs)]
-
-    monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend=backend))
-    layer, tensor = runtime_compiling.compiled(lambda tensor: tensor.sin()), torch.randn(5, requires_grad=True)
-    with runtime_compiling.compiled_layers(), pytest.warns(FastPathWarning, match=f"compiling .*{message}") as caught:
-        assert layer(tensor).equal(tensor.sin()) and layer(tensor).equal(tensor.sin())
-    assert len(caught) == 1
-
-
-def test_attention_goes_through_transformers_interface(detector_folder):
-    masks = []
-
-    def listening(module, query, key, value, mask, **options):
-        masks.append(mask)
-        return transformers.AttentionInterface()["sdpa"](module, query, key, value, mask, **options)
-
-    transformers.AttentionInterface.register("listening", listening)
-    inputs = skyground.RSDinoProcessor.from_pretrained(detector_folder)(text=[["ship", "storage tank"], ["a"]])
-    pixels, outputs = torch.randn(2, 3, 64, 64), []
-    for name in ("sdpa", "eager", "listening"):
-        model = skyground.RSDinoForObjectDetection.from_pretrained(detector_folder, attn_implementation=name)
-        outputs.append(model(pixels, **inputs).label_logits)
-    assert masks == [None] * model.config.decoder_layers
-    torch.testing.assert_close(outputs[1:], [outputs[0]] * 2, rtol=1e-4, atol=1e-4)

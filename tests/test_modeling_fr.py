@@ -4,10 +4,11 @@ import torch
 import transformers
 from helpers import VOCABULARY, corners, noise, shaken, tiny_fr, two_object_scene
 from skyground.modeling.fr_global_context import resize_matrices
-from torchvision.ops import box_convert
+from torchvision.ops import box_convert, roi_align
 
 import skyground
-from skyground.processing import LowScoreWarning, iou
+from skyground.modeling import fr_roi_heads
+from skyground.processing import iou
 from skyground.training.starting import transfer
 
 CONVOLUTIONAL = {"backbone_config": None, "timm_backbone": "test_resnet"}
@@ -151,39 +152,6 @@ def test_a_sentence_longer_than_the_rows_is_still_read_to_its_end():
     assert not torch.allclose(rows[0, 0], rows[1, 0], atol=1e-4)
 
 
-def test_many_expressions_share_one_backbone_pass_and_keep_their_commas(grounder):
-    texts, passes = [f"the boat, number {number}, on the left" for number in range(9)], []
-    with grounder.model.image_encoder.register_forward_hook(lambda *_: passes.append(1)):
-        answers = grounder(noise(90, 70), text=texts)
-    assert len(passes) == 1
-    assert [(answer["text"], answer["label"]) for answer in answers] == [(text, "ship") for text in texts]
-    single = grounder(noise(90, 70), text=texts[5])
-    assert set(single) == {"score", "text", "label", "box"}
-    np.testing.assert_allclose(corners([single]), corners(answers[5:6]), atol=0.01)
-
-
-def test_boxes_are_in_the_images_own_pixels(grounder):
-    square, wide = (
-        corners(grounder(np.full((*shape, 3), 90, np.uint8), "the ship", top_k=3)) for shape in ((64, 64), (32, 640))
-    )
-    assert len(square) == 3
-    np.testing.assert_allclose(wide, square * [10, 0.5, 10, 0.5], atol=0.01)
-
-
-def test_a_low_score_is_flagged(grounder):
-    with pytest.warns(LowScoreWarning, match="too low to trust"):
-        assert grounder(noise(64, 64), "the ship", threshold=1.0)["score"] < 1
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [(None, "no text"), ([], "no text"), (" ", "blank"), ("x" * 2001, "limit"), ("x " * 600, "602 tokens")],
-)
-def test_bad_text_is_a_clear_error(grounder, text, message):
-    with pytest.raises(ValueError, match=message):
-        grounder(noise(64, 64), text)
-
-
 def test_saving_and_loading_keeps_the_outputs(tmp_path):
     model, processor = tiny_fr(**CONVOLUTIONAL, rank_by_sentence=True)
     inputs = processor(noise(64, 64), ["the ship", "a tank"])
@@ -209,3 +177,19 @@ def test_half_precision_keeps_boxes_in_float32():
     output.loss.backward()
     assert output.loss.isfinite() and output.pred_boxes.dtype == torch.float32
     assert model.eval().bfloat16()(**inputs).pred_boxes.dtype == torch.float32
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_region_pooling_equals_roi_align(seed):
+    torch.manual_seed(seed)
+    height, width = torch.randint(90, 300, (2,)).tolist()
+    levels = [torch.randn(2, 3, -(-height // stride), -(-width // stride)) for stride in (4, 8, 16)]
+    boxes = (1.2 * torch.rand(2, 40, 2, 2) - 0.1).clamp(0, 1).sort(2).values.flatten(2) * torch.tensor(
+        [width, height] * 2
+    )
+    tokens = torch.cat([level.flatten(2).transpose(1, 2) for level in levels], 1)
+    found = fr_roi_heads.multiscale_roi_align(tokens, tuple(level.shape[2:] for level in levels), 4, boxes)
+    everywhere = [roi_align(level, list(boxes), 7, 0.25 / 2**number, 1, True) for number, level in enumerate(levels)]
+    homes = torch.bucketize((boxes[..., 2:] - boxes[..., :2]).prod(-1).sqrt().flatten(), torch.tensor([56, 112]))
+    expected = torch.stack(everywhere)[homes, torch.arange(80)]
+    torch.testing.assert_close(found, expected.view(2, 40, -1), rtol=1e-4, atol=1e-4)

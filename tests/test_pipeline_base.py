@@ -2,8 +2,6 @@
 
 import json
 import multiprocessing
-import subprocess
-import sys
 import threading
 import warnings
 
@@ -11,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from helpers import REPOSITORY, corners, noise, write_raster
+from helpers import corners, noise, write_raster
 from imitation import imitate_graphs
 from PIL import Image
 from skyground.processing.runtime_overlap import one_behind, read_ahead
@@ -224,16 +222,6 @@ def test_an_overflow_is_an_error_and_not_an_empty_result(family, request):
     next(finder.model.image_encoder.parameters()).data.fill_(6e4)
     with pytest.raises(FloatingPointError, match="float32"):
         finder(noise(64, 64), ["ship"])
-
-
-def test_the_benchmark_compares_every_target_that_it_can(tmp_path):
-    command = [sys.executable, REPOSITORY / "benchmarks/speed.py", "--rehearse", "--repeats", "1"]
-    printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
-    report = json.loads((tmp_path / "speed.json").read_text())
-    assert {row.get("not_measured") for row in report["targets"]} <= {None, "needs a GPU", "needs sahi"}
-    assert all(f"| {row['work']} |" in printed for row in report["targets"]) and len(report["targets"]) == 7
-    assert len(report["sizes"]) == 4 and all(size["gflops"] > 0 for size in report["sizes"].values())
-    assert all(name in printed for name in report["interfaces"]) and len(report["interfaces"]) > 10
 
 
 def test_among_several_processes_a_model_still_goes_to_its_device(detector_folder, monkeypatch):
