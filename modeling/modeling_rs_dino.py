@@ -61,6 +61,8 @@ class RSDinoForObjectDetection(SkygroundModel):
         """
         if len(input_ids) not in (1, len(pixel_values)):
             raise ValueError(f"there are {len(input_ids)} prompts for {len(pixel_values)} images")
+        if image_features and pixel_mask is not None and not pixel_mask.all():
+            raise ValueError("image_features needs images of one size, without padding")
         text = text_features or self.text_encoder(input_ids, attention_mask, label_ids)  # 3.2.1
 
         def run(pixels: Tensor, rows: list[int] | None = None) -> RSDinoOutput:
@@ -85,17 +87,15 @@ class RSDinoForObjectDetection(SkygroundModel):
         """Figure 2, from the features on. Each image has its own prompt, or all have the same."""
         config, text = self.config, text.expand(len(image.tokens))
         targets = None if labels is None else pad_targets(labels, text.label_mask.sum(1), text.label_mask.shape[1])
-        geometry = make_geometry(config, image, self.training)
+        geometry, has_targets = make_geometry(config, image, self.training), targets is not None
 
         enhanced, text = self.enhancer(image.from_level(config.neck_levels), text)  # 3.3
         image = self.neck(image, enhanced)
-        queries, proposals = self.query_selection(image.tokens, text, geometry, targets is not None)  # 3.4
+        queries, proposals = self.query_selection(image.tokens, text, geometry, has_targets)  # 3.4
         denoising = None
         if targets is not None and self.training and config.denoising_pairs:
             denoising = make_denoising(targets, text, config.denoising_pairs, queries.boxes.shape[1])
-        layers, token_logits, states = self.decoder(
-            queries, denoising, image, text, geometry, targets is not None
-        )  # 3.5
+        layers, token_logits, states = self.decoder(queries, denoising, image, text, geometry, has_targets)  # 3.5
 
         losses = detection_losses(proposals, layers, denoising, targets, geometry, config) if targets else {}
         best_first = queries.ranks.argsort(1) + (denoising.boxes.shape[1] if denoising else 0)

@@ -10,6 +10,7 @@ from torch.nn import functional
 from transformers.activations import GELUActivation
 
 from .common_layers import FeedForward, Linear
+from .common_stage_attention import DepthwiseConv
 from .dino_deformable import sample_levels
 from .runtime_fast_paths import FastPath, autocast_dtype
 
@@ -100,12 +101,12 @@ def _may_fuse(layer: nn.Module, inputs: Tensor) -> bool:
 SUB_GRIDS = FastPath("the depth-wise convolution on sub-grids")
 
 
-def depthwise_convolution(conv: nn.Conv2d, features: Tensor) -> Tensor:
+def depthwise_convolution(conv: DepthwiseConv, features: Tensor) -> Tensor:
     fast = _convolve_near if conv.dilation[0] == 1 else _convolve_sub_grids
-    return SUB_GRIDS.run(fast, nn.Conv2d.forward, conv, features, case=conv.dilation)
+    return SUB_GRIDS.run(fast, DepthwiseConv.forward, conv, features, case=conv.dilation)
 
 
-def _convolve_near(conv: nn.Conv2d, grids: Tensor) -> Tensor:
+def _convolve_near(conv: DepthwiseConv, grids: Tensor) -> Tensor:
     """Without dilation. On a small grid the outer taps would only ever meet padding."""
     centre = conv.kernel_size[0] // 2
     reach = min(centre, max(grids.shape[2:]) - 1)
@@ -113,7 +114,7 @@ def _convolve_near(conv: nn.Conv2d, grids: Tensor) -> Tensor:
     return functional.conv2d(grids, conv.weight[..., taps, taps], conv.bias, padding=reach, groups=conv.groups)
 
 
-def _convolve_sub_grids(conv: nn.Conv2d, features: Tensor) -> Tensor:
+def _convolve_sub_grids(conv: DepthwiseConv, features: Tensor) -> Tensor:
     """A dilated convolution is a plain one on each interleaved sub-grid, for which PyTorch has far faster kernels."""
     (batch, channels, height, width), step = features.shape, conv.dilation[0]
     if height % step or width % step:

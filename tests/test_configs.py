@@ -1,11 +1,13 @@
 """Every recipe in configs/ builds its model and takes a training step, with narrow layers, on one drawn dataset."""
 
 import math
+import re
 
 import pytest
 import torch
 from helpers import REPOSITORY
 
+import skyground
 from skyground.hub.loading import BUNDLED
 from skyground.training import loop
 from skyground.training.recipe import Recipe, load_recipe
@@ -56,3 +58,10 @@ def test_a_recipe_takes_a_step(name, encoders, drawn_dataset, tmp_path, loaded_s
     losses = trainer._step(trainer._load_batches())
     after = torch.cat([weight.detach().flatten() for weight in weights])
     assert 0 < losses["loss"] < math.inf and after.isfinite().all() and not after.equal(before)
+
+
+@pytest.mark.parametrize("config", [skyground.RSDinoConfig, skyground.FRGroundingConfig])
+def test_the_manual_explains_every_setting(config):
+    settings = (REPOSITORY / "docs/architecture.md").read_text(encoding="utf-8").partition("\n## Settings")[2]
+    first_cells = " ".join(re.findall(r"^\| (.*?) \|", settings, re.MULTILINE))
+    assert [name for name in config.settings() if f"`{name}`" not in first_cells] == []

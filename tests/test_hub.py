@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from helpers import corners, noise
+from helpers import REPOSITORY, corners, noise
 from huggingface_hub import HfApi, ModelCard
 from PIL import Image
 from test_conversion import save_grounding_dino
@@ -76,11 +76,12 @@ def test_a_checkpoints_own_code_never_runs_unasked(tmp_path, detector_folder):
         assert type(auto.from_pretrained(folder)).__module__.startswith("skyground.")
 
 
-def test_transformers_pipeline_takes_our_class_in_place_of_remote_code(detector_folder, detector):
-    stock = transformers.pipeline(
-        detector.task, detector_folder, pipeline_class=skyground.RSDinoProcessor.pipeline_class
-    )
-    assert stock(noise(64, 64), "ship", threshold=0) == detector(noise(64, 64), "ship", threshold=0)
+def test_the_manuals_way_through_transformers_own_functions():
+    [program] = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/hub.md").read_text(encoding="utf-8"), re.S)
+    exec(program, names := {})
+    assert type(names["model"]) is skyground.RSDinoForObjectDetection
+    image, own = noise(64, 64), skyground.pipeline(None, names["model"], processor=names["processor"])
+    assert names["detect"](image, "ship", threshold=0) == own(image, "ship", threshold=0)
 
 
 def test_pickled_weights_are_never_read(tmp_path, detector_folder, detector):

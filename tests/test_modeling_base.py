@@ -42,12 +42,13 @@ def test_what_a_user_unfreezes_stays_unfrozen(is_loaded, tmp_path):
 
 
 @pytest.mark.parametrize("build", [tiny_rs_dino, tiny_fr, fr_detector])
-def test_auto_model_gives_the_saved_class_without_hub_kernels(build, tmp_path):
-    model, _ = build()
+def test_auto_model_gives_the_saved_class_without_hub_kernels(build, tmp_path, monkeypatch):
+    (model, _), kernels = build(), []
+    monkeypatch.setattr(type(model), "set_use_kernels", lambda _, is_wanted, *__, **___: kernels.append(is_wanted))
     assert type(transformers.AutoModel.from_config(model.config)) is type(model)
     model.save_pretrained(tmp_path)
     loaded = transformers.AutoModel.from_pretrained(tmp_path)
-    assert type(loaded) is type(model) and not loaded.use_kernels and loaded.kernels_mode is None
+    assert type(loaded) is type(model) and kernels == [False]
     torch.testing.assert_close(loaded.state_dict(), model.state_dict())
 
 

@@ -50,6 +50,16 @@ def test_batch_mates_and_label_order_change_nothing(changes):
     assert batched.label_logits[1, :, 3:].isneginf().all()
 
 
+def test_features_stand_in_for_an_image_or_a_prompt():
+    model, processor = tiny_rs_dino()
+    inputs, padded = (processor([noise(64, 64), noise(height, 64, 1)], ["ship"]) for height in (64, 40))
+    image, text = shaken(model).encode_images(inputs["pixel_values"]), model.text_encoder(inputs["input_ids"])
+    blank = {"pixel_values": 0 * inputs["pixel_values"], "input_ids": 0 * inputs["input_ids"]}
+    torch.testing.assert_close(model(**blank, image_features=image, text_features=text).logits, model(**inputs).logits)
+    with pytest.raises(ValueError, match="one size"):
+        model(**padded, image_features=image)
+
+
 def test_forward_takes_what_grounding_dinos_processor_returns():
     model, processor = tiny_rs_dino(**NANO)
     theirs = transformers.GroundingDinoProcessor(processor.image_processor, tiny_tokenizer())
