@@ -11,8 +11,10 @@ import numpy as np
 import pytest
 import rasterio.shutil
 from helpers import noise, write_raster
+from perfect import assert_found, cut_up, harbour
 from PIL import Image
 
+import skyground
 from skyground.processing import image_downloads, image_raster_files, open_image, public_name
 
 PIXELS = noise(512, 512)
@@ -127,3 +129,13 @@ def test_only_a_urls_secrets_are_left_out_of_its_name():
     assert public_name("https://me:p@ss@example.org:8443/a@2x.tif?key=a@b#c") == "https://example.org:8443/a@2x.tif"
     assert public_name("data:image/png;base64,AAAA") == "data:image/png"
     assert public_name("what?/a#1@2.tif") == "what?/a#1@2.tif"
+
+
+def test_signed_urls_make_a_mosaic_and_no_output_holds_their_token(address, folder, perfect, tmp_path):
+    pixels, boxes = harbour()
+    urls = [f"{address}/{path.name}?token=SECRET" for path in cut_up(folder, pixels, 240, 30)]
+    found = skyground.detect(urls, "ship", perfect)
+    assert_found(found.rows, boxes)
+    for name, format in (("a.html", None), ("a.json", "coco"), ("labels", "yolo")):
+        found.save(tmp_path / name, format)
+    assert not any(b"SECRET" in bytes(path) + path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())

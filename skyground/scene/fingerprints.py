@@ -27,8 +27,13 @@ def of_pipeline(pipeline: Any) -> str:
     for own in _with_inner(pipeline):
         model, processor = own.model, own.processor
         settings = (own._preprocess_params, own._forward_params, own._batch_size, own.device.type, own.autocast_dtype)
-        described = (model.config.to_json_string(), processor.image_processor.to_json_string(), settings)
-        hashed.update(digest(type(own).__name__, described, sorted(processor.tokenizer.get_vocab().items())).encode())
+        parts = [getattr(processor, name, None) for name in ("image_processor", "tokenizer")]
+        described = (model.config.to_json_string(), str(parts[0]), parts[1] and sorted(parts[1].get_vocab().items()))
+        hashed.update(digest(type(own).__name__, described, settings).encode())
+        # Its folder may hold other weights, which the pipeline loads when it needs them.
+        folder = Path(model.name_or_path) if model.name_or_path else None
+        stored = sorted(folder.glob("**/*.safetensors")) if folder and folder.is_dir() else []
+        hashed.update(digest([(path.name, _state(path)) for path in stored]).encode())
         for tensor in model.state_dict().values():
             hashed.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
     return hashed.hexdigest()
@@ -53,9 +58,12 @@ def of_files(sheets: Iterable[Sheet]) -> str | None:
             return None
         try:
             path = with_sidecars(Path(sheet.location))
-            found = {file.name: file.stat() for file in (path, *sidecars(path))}
+            states.append((sheet.name, {str(file): _state(file) for file in (path, *sidecars(path))}))
         except (OSError, ValueError):
             return None
-        times = {name: (status.st_size, status.st_mtime_ns, status.st_ctime_ns) for name, status in found.items()}
-        states.append((sheet.name, str(path), times))
     return digest(states)
+
+
+def _state(path: Path) -> tuple[int, int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
