@@ -1,5 +1,6 @@
 """Bilinear reads from maps of many sizes that lie in one table, row by row."""
 
+from collections.abc import Callable
 from itertools import accumulate
 
 import torch
@@ -7,6 +8,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from .common_constants import constant
+
+RowSummer = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
 @constant
@@ -17,7 +20,16 @@ def level_layout(shapes: tuple[tuple[int, ...], ...], device: torch.device) -> T
     return torch.tensor(rows, dtype=torch.int32, device=device)
 
 
-def read_bilinear(table: Tensor, x: Tensor, y: Tensor, weights: Tensor | float, layout: Tensor, points: int) -> Tensor:
+def sum_rows(table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
+    """Weighted sums of rows of `table` (R, C). `rows` and `weights` are (sums, terms), and the result is (sums, C)."""
+    if torch.compiler.is_exporting():  # ONNX would get a loop over the samples
+        return (weights[:, None] @ functional.embedding(rows, table))[:, 0]
+    return functional.embedding_bag(rows, table, mode="sum", per_sample_weights=weights.to(table.dtype))
+
+
+def read_bilinear(
+    table: Tensor, x: Tensor, y: Tensor, weights: Tensor | float, layout: Tensor, points: int, add: RowSummer = sum_rows
+) -> Tensor:
     """Weighted samples of `table` (R, C), summed in runs of `points`. A sample outside its map is zero.
 
     `x` and `y` count cells, and cell centres are whole numbers. `layout` (3, ...) holds the height, the width and the
@@ -29,9 +41,7 @@ def read_bilinear(table: Tensor, x: Tensor, y: Tensor, weights: Tensor | float, 
     corners = [(row + column, y_weight * x_weight) for row, y_weight in rows for column, x_weight in columns]
     cells = torch.cat([cell.reshape(-1, points) for cell, _ in corners], 1)  # sums, 4 * points
     corner_weights = torch.cat([weight.reshape(-1, points) for _, weight in corners], 1)
-    if torch.compiler.is_exporting():  # ONNX would get a loop over the samples
-        return (corner_weights[:, None] @ functional.embedding(cells, table))[:, 0]
-    return functional.embedding_bag(cells, table, mode="sum", per_sample_weights=corner_weights.to(table.dtype))
+    return add(table, cells, corner_weights)
 
 
 def _neighbours(coordinates: Tensor, extents: Tensor) -> list[tuple[Tensor, Tensor]]:

@@ -1,14 +1,18 @@
 """Multi-scale deformable attention (Zhu et al., 2021)."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from transformers import initialization as transformers_init
 
-from .common_bilinear import read_bilinear
+from .common_bilinear import RowSummer, read_bilinear, sum_rows
 from .common_layers import ConstantLinear, Linear
 
 
-def sample_levels(values: Tensor, offsets: Tensor, weights: Tensor, references: Tensor, layout: Tensor) -> Tensor:
+def sample_levels(
+    values: Tensor, offsets: Tensor, weights: Tensor, references: Tensor, layout: Tensor, add: RowSummer = sum_rows
+) -> Tensor:
     """The weighted sum of bilinear samples, zero outside the map. Returns B, Q, heads * C.
 
     values: B, N, heads, C. offsets: B, Q, heads, levels, points, 2, as (x, y). weights: B, Q, heads, levels, points.
@@ -23,7 +27,7 @@ def sample_levels(values: Tensor, offsets: Tensor, weights: Tensor, references: 
     point_x, point_y, unit_x, unit_y = references
     x = point_x.addcmul(offsets[..., 0].flatten(3), unit_x).flatten(2)  # B, Q, heads * levels * points
     y = point_y.addcmul(offsets[..., 1].flatten(3), unit_y).flatten(2)
-    sums = read_bilinear(table, x, y, weights.flatten(2), maps.view(3, batch, 1, -1), levels * points)
+    sums = read_bilinear(table, x, y, weights.flatten(2), maps.view(3, batch, 1, -1), levels * points, add)
     return sums.view(batch, -1, heads * channels).to(values.dtype)
 
 
@@ -45,7 +49,7 @@ class SamplingOffsets(nn.Linear):
 
 
 class DeformableAttention(nn.Module):
-    sample = staticmethod(sample_levels)
+    sample: Callable[[Tensor, Tensor, Tensor, Tensor, Tensor], Tensor] = staticmethod(sample_levels)
 
     def __init__(self, width: int, heads: int, levels: int, points: int) -> None:
         super().__init__()

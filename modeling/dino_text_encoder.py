@@ -96,10 +96,13 @@ class TextEncoder(nn.Module):
                 phrase = tuple(token for _, token in pairs)
                 row = rows.setdefault(opening + phrase + closing, len(rows))
                 indices += [(row, len(opening) + offset) for offset in range(len(phrase))]
-        padded = pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=-1)
-        padded = padded.to(input_ids.device)
-        hidden = self.network(input_ids=padded.clamp(min=0), attention_mask=(padded >= 0).long()).last_hidden_state
+        hidden = self.encode_rows(list(rows), input_ids.device)
         return hidden[input_ids.new_tensor(indices).unbind(1)].unflatten(0, input_ids.shape)  # B, T, hidden
+
+    def encode_rows(self, rows: list[tuple[int, ...]], device: torch.device) -> Tensor:
+        """(rows, longest, hidden): the features of token sequences that do not see each other."""
+        padded = pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=-1).to(device)
+        return self.network(input_ids=padded.clamp(min=0), attention_mask=(padded >= 0).long()).last_hidden_state
 
     def _encode_masked(self, input_ids: Tensor, phrase_ids: Tensor, positions: Tensor) -> Tensor:
         """The same features from one masked sequence: slower, but with shapes that do not depend on the prompt."""

@@ -4,12 +4,12 @@ import torch
 from torch import Tensor, nn
 from transformers.models.swin.modeling_swin import SwinMLP
 
-from .common_layers import FeedForward
+from .common_layers import Attention, FeedForward
 from .common_stage_attention import MSLKA, DepthwiseConv
 from .common_swin import SwinBlock, Windows, window_attention
 from .dino_decoder import DecoderLayer
 from .dino_deformable import DeformableAttention, sample_levels
-from .dino_enhancer import BidirectionalAttention, EnhancerLayer
+from .dino_enhancer import BidirectionalAttention, DifferentialAttention, EnhancerLayer
 from .dino_text_encoder import TextEncoder
 from .fr_chag import ImageToTextAttention
 from .fr_fusion import GatedCrossAttention, MultiLevelFusion, ScaleCalibration
@@ -23,6 +23,8 @@ from .kernel_nms import MOST_CANDIDATES, fused_nms
 from .kernel_windows import LARGEST_WINDOW, fused_windows
 from .runtime_compiling import compiled
 from .runtime_fast_paths import FastPath, fast_paths_are_on
+from .runtime_gradients import attend_by_head, batch_norm
+from .runtime_phrases import encode_remembered
 from .runtime_shortcuts import depthwise_convolution, feed_forward, in_pieces, is_cpu_inference, sample_in_pieces
 
 TRAINING_LENGTH_MULTIPLE = 32  # of prompts on a GPU, where each length is compiled apart
@@ -42,6 +44,19 @@ NMS_KERNEL = FastPath("the Triton kernel for NMS", _keep_the_same_boxes)
 
 class FastFeedForward(FeedForward):
     forward = feed_forward
+
+
+class FastAttention(Attention):
+    by_head = attend_by_head
+
+
+class FastDifferentialAttention(DifferentialAttention):
+    by_head = attend_by_head
+
+
+class FastBatchNorm2d(nn.BatchNorm2d):
+    def forward(self, input: Tensor) -> Tensor:
+        return batch_norm(self, input)
 
 
 class FastSwinMLP(SwinMLP):
@@ -82,6 +97,8 @@ class FastMSLKA(MSLKA):
 
 
 class FastTextEncoder(TextEncoder):
+    encode_rows = encode_remembered
+
     def length_multiple(self) -> int:
         return (
             TRAINING_LENGTH_MULTIPLE if self.training and self.projection.weight.is_cuda else super().length_multiple()
@@ -150,7 +167,8 @@ class FastRoIHead(RoIHead):
 FAST_LAYERS = {
     layer.__base__: layer
     for layer in (
-        *(FastFeedForward, FastSwinMLP, FastSwinBlock, FastDepthwiseConv, FastMSLKA),
+        *(FastFeedForward, FastAttention, FastDifferentialAttention, FastBatchNorm2d),
+        *(FastSwinMLP, FastSwinBlock, FastDepthwiseConv, FastMSLKA),
         *(FastTextEncoder, FastDeformableAttention, FastBidirectionalAttention, FastEnhancerLayer, FastDecoderLayer),
         *(FastGatedCrossAttention, FastScaleCalibration, FastGlobalContext, FastMultiLevelFusion),
         *(FastImageToTextAttention, FastRegionProposalNetwork, FastRoIHead),

@@ -13,6 +13,7 @@ from .common_layers import FeedForward, Linear
 from .common_stage_attention import DepthwiseConv
 from .dino_deformable import sample_levels
 from .runtime_fast_paths import FastPath, autocast_dtype
+from .runtime_gradients import convolve_depthwise, is_cpu_training, sum_rows_sparsely
 
 Method = TypeVar("Method", bound=Callable[..., Tensor])
 
@@ -62,6 +63,8 @@ SAMPLING_IN_PIECES = FastPath("running deformable attention in pieces")
 
 def sample_in_pieces(values: Tensor, offsets: Tensor, weights: Tensor, references: Tensor, layout: Tensor) -> Tensor:
     whole = partial(sample_levels, values, layout=layout)
+    if is_cpu_training(values):
+        return whole(offsets, weights, references, add=sum_rows_sparsely)
     if not _is_worth_cutting(offsets):
         return whole(offsets, weights, references)
 
@@ -111,7 +114,7 @@ def _convolve_near(conv: DepthwiseConv, grids: Tensor) -> Tensor:
     centre = conv.kernel_size[0] // 2
     reach = min(centre, max(grids.shape[2:]) - 1)
     taps = slice(centre - reach, centre + reach + 1)
-    return functional.conv2d(grids, conv.weight[..., taps, taps], conv.bias, padding=reach, groups=conv.groups)
+    return convolve_depthwise(grids, conv.weight[..., taps, taps], conv.bias)
 
 
 def _convolve_sub_grids(conv: DepthwiseConv, features: Tensor) -> Tensor:
