@@ -141,6 +141,7 @@ class RasterFile:
                 return action(self.dataset)
             except self.rasterio.errors.RasterioError as error:
                 if not self._is_remote():
+                    self._forget_blocks()
                     cause = error.__cause__ or error
                     raise OSError(f"{self.name}: is not a readable image, or is truncated ({cause})") from error
         # From here on GDAL's words are left out: they may quote a signed URL.
@@ -153,6 +154,12 @@ class RasterFile:
     def _open_dataset(self) -> None:
         with warnings.catch_warnings(action="ignore", category=self.rasterio.errors.NotGeoreferencedWarning):
             self.dataset = self.rasterio.open(f"/vsicurl/{self.url}" if self.url else Path(self.location))
+
+    def _forget_blocks(self) -> None:
+        """After a failed read with threads, GDAL's cache holds unfilled blocks, and the next read would return them."""
+        self._close_dataset()
+        with suppress(self.rasterio.errors.RasterioError):
+            self._open_dataset()
 
     def _close_dataset(self) -> None:
         if self.dataset is not None:

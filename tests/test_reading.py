@@ -198,6 +198,11 @@ def test_a_truncated_tiff_is_an_error_with_several_threads_too(layout, compress,
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(OSError, match=r"cut\.tif.*truncated"):
         read(path)
+    with open_image(path) as source:
+        for _ in range(40):  # each failure would leave one more unfilled block in GDAL's cache
+            with pytest.raises(OSError, match="truncated"):
+                source.read((0, 0, 100, 300))
+        np.testing.assert_array_equal(source.read((0, 0, 60, 60)), noise(300, 300)[:60, :60])
 
 
 def test_a_mosaic_with_a_missing_part_is_an_error(tmp_path):
