@@ -87,7 +87,7 @@ def test_no_augmentation_leaves_an_expression_false(drawn_dataset, monkeypatch):
     """The box must lie on a tank in the augmented pixels, in the half that the words name."""
     settings = {"crop_size": 64, "whole_images": True, "coverage": 0.8, "colour": 0, "blur": 0, "absent_expressions": 0}
     recipe = Recipe(output_dir="-", sources={"a": {"dataset": "dota"}}, augmentation=settings)
-    _, processor = tiny_fr()
+    model, processor = tiny_fr()
     monkeypatch.setattr(
         type(processor),
         "__call__",
@@ -96,8 +96,9 @@ def test_no_augmentation_leaves_an_expression_false(drawn_dataset, monkeypatch):
             "images": [row for row, group in enumerate(text) for _ in group],
         },
     )
-    batches, checked = ExpressionBatches(recipe, [load_labelled("dota", drawn_dataset, "all")], processor, 0), 0
-    for batch in (batches[step] for step in range(8)):
+    batches = ExpressionBatches(recipe, [load_labelled("dota", drawn_dataset, "all")], processor, model.config)
+    checked = 0
+    for batch in (batches[step] for step in range(20)):
         for text, image, label in zip(batch["texts"], batch["images"], batch["labels"], strict=True):
             x, y = label["boxes"][0, :2].tolist()
             if re.search(r"(left|right|top|bottom)-?most storage tank", text):
