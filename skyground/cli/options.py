@@ -44,7 +44,7 @@ Stretch = Annotated[str | None, Option(help="What becomes black and white: 0,204
 Device = Annotated[str | None, Option(help="Such as cpu or cuda:1. By default the fastest.")]
 Dtype = Annotated[Precision | None, Option(help="By default half precision on a GPU, and the stored one elsewhere.")]
 Dataset = Annotated[
-    str, Option(help="nwpu, dior, dota, dior-rsvg(-c), opt-rsvg, coco, voc, yolo, expressions or a Hub id.")
+    str, Option(help="nwpu, dior, dota, dior-rsvg(-c), opt-rsvg, coco, voc, yolo, vector, expressions or a Hub id.")
 ]
 Root = Annotated[Path, Option(help="The dataset's folder.")]
 Split = Annotated[str, Option(help="A split's name, `all`, or a file that lists its images.")]
