@@ -77,7 +77,9 @@ class TimmStages(nn.Module):
         return list(self.network.values())[: outputs[count - 1] + 1 if count else outputs[0]]
 
     def forward(self, pixels: Tensor, refiners: Iterable[nn.Module]) -> list[Tensor]:
-        features, remaining, outputs = pixels.contiguous(memory_format=torch.channels_last), iter(refiners), []
+        features = pixels.contiguous(memory_format=torch.channels_last)
+        remaining = iter(refiners)
+        outputs = []
         for name, layer in self.network.items():
             features = layer(features)
             if name in self.network.return_layers:

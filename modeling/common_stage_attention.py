@@ -92,7 +92,8 @@ class EMA(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         groups = features.reshape(-1, self.group_width, *features.shape[2:])  # B * groups, C / groups, H, W
         rows, columns = (self.strips(groups.mean(axis, keepdim=True)).sigmoid() for axis in (3, 2))
-        coarse, fine = self.norm(groups * rows * columns), self.local(groups)
+        coarse = self.norm(groups * rows * columns)
+        fine = self.local(groups)
         logits = sum(
             torch.einsum("gc,gchw->ghw", weigher.mean((2, 3)).softmax(1), weighed)
             for weigher, weighed in ((coarse, fine), (fine, coarse))

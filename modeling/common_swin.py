@@ -72,8 +72,11 @@ class SwinBlock(GradientCheckpointingLayer):
     def transform(self, tokens: Tensor, windows: Windows, kept: Tensor | None) -> Tensor:
         attention = self.attention
         padded = functional.pad(self.layernorm_before(tokens), (0, 0, 0, windows.indices.numel() - tokens.shape[1]))
-        queries, keys, values = attention.q_proj(padded), attention.k_proj(padded), attention.v_proj(padded)
-        bias, dropout = attention.relative_position_bias()[0], attention.attention_dropout * self.training
+        queries = attention.q_proj(padded)
+        keys = attention.k_proj(padded)
+        values = attention.v_proj(padded)
+        bias = attention.relative_position_bias()[0]
+        dropout = attention.attention_dropout * self.training
         update = self.dropout(attention.o_proj(self.attend(queries, keys, values, bias, windows, dropout)))
         return self.feed_forward(tokens + (update if kept is None else update * kept))
 

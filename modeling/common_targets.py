@@ -26,7 +26,8 @@ class Targets(NamedTuple):
 
 def pad_targets(labels: Labels, label_counts: Tensor, label_capacity: int) -> Targets:
     """`label_counts` (B or 1) is the number of labels in each image's prompt, and `label_capacity` their padding."""
-    counts, device = [len(image["class_labels"]) for image in labels], label_counts.device
+    counts = [len(image["class_labels"]) for image in labels]
+    device = label_counts.device
     mask = (torch.arange(max(*counts, 1)) < torch.tensor(counts)[:, None]).to(device, non_blocking=True)
 
     def gather(name: str, padded: Tensor) -> Tensor:

@@ -40,7 +40,8 @@ class QueryGridConv(nn.Conv2d):
 
     def forward(self, queries: Tensor, denoising_count: int = 0) -> Tensor:
         denoising, matching = queries.split([denoising_count, queries.shape[1] - denoising_count], 1)
-        count, columns = matching.shape[1], grid_columns(matching.shape[1])
+        count = matching.shape[1]
+        columns = grid_columns(matching.shape[1])
         grid = functional.pad(matching, (0, 0, 0, -count % columns)).unflatten(1, (-1, columns))  # B, rows, columns, C
         matching = super().forward(grid.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).flatten(1, 2)[:, :count]
         if not denoising_count:
@@ -120,12 +121,14 @@ class Decoder(nn.Module):
     ) -> Decoded:
         hidden, boxes, mask, denoising_count = queries.content, queries.boxes, None, 0
         if denoising is not None:
-            hidden, boxes = torch.cat([denoising.content, hidden], 1), torch.cat([denoising.boxes, boxes], 1)
+            hidden = torch.cat([denoising.content, hidden], 1)
+            boxes = torch.cat([denoising.boxes, boxes], 1)
             mask, denoising_count = denoising.mask, denoising.boxes.shape[1]
         memory = (image.tokens, geometry.grid, text.tokens, text.mask)
         predictions, hidden_states = [], [hidden]
         for depth, (layer, class_head) in enumerate(zip(self.layers, self.class_heads, strict=True)):
-            box_head, anchors = self.box_heads[depth % len(self.box_heads)], boxes.detach()
+            box_head = self.box_heads[depth % len(self.box_heads)]
+            anchors = boxes.detach()
             positions = self.position_head(geometry.box_positions(anchors).to(hidden))
             hidden = layer(hidden, positions, anchors, *memory, mask, denoising_count)
             hidden_states.append(hidden)

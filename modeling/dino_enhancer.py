@@ -130,7 +130,8 @@ class Enhancer(nn.Module):
         self.layers = nn.ModuleList(EnhancerLayer(config, depth) for depth in range(config.encoder_layers))
 
     def forward(self, image: ImageFeatures, text: TextFeatures) -> tuple[ImageFeatures, TextFeatures]:
-        geometry, levels = make_geometry(self.config, image, training=False), self.level_embedding.weight
+        geometry = make_geometry(self.config, image, training=False)
+        levels = self.level_embedding.weight
         image_positions = nn.functional.embedding(geometry.grid.levels, levels) + geometry.token_positions()  # N, D
         image_positions = image_positions.to(levels)
         text_positions = sine_encoding(text.positions[..., None], levels.shape[1]).to(levels)

@@ -67,7 +67,8 @@ def layer_losses(
     A match learns its IoU as its score; easy background counts for little. For the score, both boxes first grow by
     `margin`, so that a pixel's error on a tiny object does not pass for doubt.
     """
-    is_match, images = assignment.matches >= 0, torch.arange(len(label_weights), device=margin.device)[:, None]
+    is_match = assignment.matches >= 0
+    images = torch.arange(len(label_weights), device=margin.device)[:, None]
     gt_indices = assignment.matches.where(is_match, assignment.neighbours)
     rows = (images, gt_indices.clamp(min=0))
     pred_boxes = layers.boxes.where(is_match[..., None], targets.boxes[rows])  # picking rows would wait for the GPU

@@ -112,7 +112,8 @@ class TextEncoder(nn.Module):
             opening = torch.full_like(input_ids, self.config.cls_token_id)
             closing = torch.full_like(input_ids, self.config.sep_token_id)
             sizes = (slots[:, :, None] == phrase_ids[:, None]).sum(-1)
-            input_ids, groups = torch.cat([input_ids, opening, closing], 1), torch.cat([phrase_ids, slots, slots], 1)
+            input_ids = torch.cat([input_ids, opening, closing], 1)
+            groups = torch.cat([phrase_ids, slots, slots], 1)
             positions = torch.cat([positions + 1, torch.zeros_like(sizes), sizes + 1], 1)
         bias = torch.where(groups[:, None, :, None] == groups[:, None, None], 0.0, -1e9)
         hidden = self.network(input_ids=input_ids, attention_mask=bias, position_ids=positions).last_hidden_state

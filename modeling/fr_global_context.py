@@ -24,7 +24,8 @@ class GlobalContext(nn.Module):
 
     def forward(self, levels: list[Tensor]) -> list[Tensor]:
         dtype, device = levels[0].dtype, levels[0].device
-        heights, widths = tuple(level.shape[2] for level in levels), tuple(level.shape[3] for level in levels)
+        heights = tuple(level.shape[2] for level in levels)
+        widths = tuple(level.shape[3] for level in levels)
         means = torch.stack([level.mean((1, 2, 3), dtype=torch.float32) for level in levels], 1)
         squares = torch.stack([level.square().mean((1, 2, 3), dtype=torch.float32) for level in levels], 1)
         deviations = (squares - means.square()).clamp(min=1e-6).sqrt()

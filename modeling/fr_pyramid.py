@@ -16,7 +16,8 @@ class PyramidEncoder(StagedEncoder):
 
     def __init__(self, config: FRGroundingConfig) -> None:
         super().__init__(config)
-        width, self.level_count = config.pyramid_dim, len(config.feature_strides)
+        width = config.pyramid_dim
+        self.level_count = len(config.feature_strides)
         self.laterals = nn.ModuleList(nn.Conv2d(channels, width, 1) for channels in self.channels)
         self.smoothers = nn.ModuleList(nn.Conv2d(width, width, 3, padding=1) for _ in self.channels)
         self.norm = nn.LayerNorm(width, elementwise_affine=False)

@@ -58,6 +58,7 @@ def log_ranks(logits: Tensor, geometry_logits: Tensor | None, mask: Tensor) -> T
 
 
 def ranking_loss(logits: Tensor, geometry_logits: Tensor, positive: Tensor, mask: Tensor) -> Tensor:
-    ranks, has_answer = log_ranks(logits, geometry_logits, mask), positive.any(1)
+    ranks = log_ranks(logits, geometry_logits, mask)
+    has_answer = positive.any(1)
     losses = ranks.logsumexp(1) - ranks.masked_fill(~positive, -1e4).logsumexp(1)
     return losses[has_answer].sum() / has_answer.sum().clamp(min=1)

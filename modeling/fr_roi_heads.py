@@ -103,10 +103,12 @@ class RoIHeads(nn.Module):
             geometry_logits = None if ranking is None else ranking.geometry_logits(refined, size)
             if targets is not None:  # the last two terms of Eq. 19, and the GIoU term of Eq. 20
                 iou, gt_indices, _ = match_targets(boxes, targets)
-                positive, gt_boxes = mask & (iou >= iou_threshold), gather_rows(targets.boxes, gt_indices)
+                positive = mask & (iou >= iou_threshold)
+                gt_boxes = gather_rows(targets.boxes, gt_indices)
                 gt_classes = (targets.labels.gather(1, gt_indices) + 1) * positive
                 errors = (deltas - deltas_between(boxes, gt_boxes) / stds)[positive].abs().mean(-1)
-                giou, count = overlaps(pred_boxes[positive], gt_boxes[positive])[1], positive.sum().clamp(min=1)
+                giou = overlaps(pred_boxes[positive], gt_boxes[positive])[1]
+                count = positive.sum().clamp(min=1)
                 losses[f"stage{number}_class"] = functional.cross_entropy(logits[mask], gt_classes[mask])
                 losses[f"stage{number}_box"] = errors.sum() / count
                 losses[f"stage{number}_giou"] = self.config.giou_weight * (1 - giou).sum() / count
@@ -117,7 +119,8 @@ class RoIHeads(nn.Module):
         return RoIOutput(boxes, mask, torch.stack(stage_logits).mean(0), geometry_logits), losses
 
     def _sample(self, proposals: Proposals, targets: Targets) -> Proposals:
-        boxes, mask = torch.cat([proposals.boxes, targets.boxes], 1), torch.cat([proposals.mask, targets.mask], 1)
+        boxes = torch.cat([proposals.boxes, targets.boxes], 1)
+        mask = torch.cat([proposals.mask, targets.mask], 1)
         positive = match_targets(boxes, targets)[0] >= self.ious[0]
         rows, is_sampled = sample(mask & positive, mask & ~positive, self.config.roi_samples, POSITIVE_SHARE)
         return Proposals(gather_rows(boxes, rows), is_sampled)

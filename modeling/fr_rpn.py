@@ -44,7 +44,8 @@ def clip_to(boxes: Tensor, size: Sequence[int]) -> Tensor:
 
 def padded_nms(boxes: Tensor, count: int, iou_threshold: float) -> Tensor:
     """The first `count` rows that NMS keeps of boxes (B, N, 4) that come best first. -1 pads, so shapes are static."""
-    slots, padding = torch.arange(count, device=boxes.device), torch.full((count,), -1, device=boxes.device)
+    slots = torch.arange(count, device=boxes.device)
+    padding = torch.full((count,), -1, device=boxes.device)
     scores = -torch.arange(boxes.shape[1], device=boxes.device, dtype=boxes.dtype)
     return torch.stack([torch.cat([nms(image, scores, iou_threshold), padding])[slots] for image in boxes])
 
@@ -95,7 +96,8 @@ class RegionProposalNetwork(nn.Module):
         positive = positive.gather(1, rows) & is_sampled
         gt_deltas = deltas_between(gather_rows(anchors, rows), gather_rows(targets.boxes, gt_indices.gather(1, rows)))
         errors = functional.smooth_l1_loss(gather_rows(deltas, rows), gt_deltas, reduction="none", beta=1 / 9)
-        logits, is_object = logits.gather(1, rows)[is_sampled], positive[is_sampled].float()
+        logits = logits.gather(1, rows)[is_sampled]
+        is_object = positive[is_sampled].float()
         return {
             "rpn_class": functional.binary_cross_entropy_with_logits(logits, is_object),
             "rpn_box": errors[positive].mean(-1).sum() / positive.sum().clamp(min=1),

@@ -13,14 +13,16 @@ PAIRS_AT_ONCE = 1 << 23  # bounds the memory in crowded images
 def match_targets(boxes: Tensor, targets: Targets) -> tuple[Tensor, Tensor, Tensor]:
     """For boxes (B, N, 4): the best IoU, its target's index, and whether no other box fits some target better."""
     best = boxes.new_zeros(boxes.shape[:2])
-    gt_indices, is_closest = torch.zeros_like(best, dtype=torch.long), torch.zeros_like(best, dtype=torch.bool)
+    gt_indices = torch.zeros_like(best, dtype=torch.long)
+    is_closest = torch.zeros_like(best, dtype=torch.bool)
     mask, step = targets.mask, max(PAIRS_AT_ONCE // best.numel(), 1)
     for first in range(0, mask.shape[1], step):
         chunk = slice(first, first + step)
         iou = overlaps(targets.boxes[:, chunk, None], boxes[:, None])[0] * mask[:, chunk, None]  # B, M, N
         is_closest |= ((iou == iou.amax(2, keepdim=True)) & (iou > 0)).any(1)
         values, indices = iou.max(1)
-        gt_indices, best = torch.where(values > best, indices + first, gt_indices), best.maximum(values)
+        gt_indices = torch.where(values > best, indices + first, gt_indices)
+        best = best.maximum(values)
     return best, gt_indices, is_closest
 
 

@@ -89,7 +89,8 @@ class SkygroundModel(PreTrainedModel):
 
     def load_text_encoder(self, name: str, **download: Any) -> None:
         """`name` is a folder, a Hub id, or `id@revision`."""
-        network, revision = self.text_encoder.network, PINNED_REVISIONS.get(name)
+        network = self.text_encoder.network
+        revision = PINNED_REVISIONS.get(name)
         if "@" in name and not Path(name).is_dir():
             name, _, revision = name.rpartition("@")
         pretrained = AutoModel.from_pretrained(name, revision=revision or "main", **SAFE_LOADING, **download)

@@ -144,7 +144,8 @@ class FRForVisualGrounding(FRModel):
         image_ids = torch.as_tensor(image_ids, device=input_ids.device)
         levels = image_features or self.encode_images(pixel_values)  # Eq. 1 and 4
         sentences = self.encode_sentences(input_ids, attention_mask)  # Eq. 2 and 7
-        size, with_states = tuple(pixel_values.shape[2:]), bool(output_hidden_states)
+        size = tuple(pixel_values.shape[2:])
+        with_states = bool(output_hidden_states)
         output = self.ground(levels, image_ids, sentences, size, output_heat_maps, with_states, labels=labels)
         return output.to_tuple() if return_dict is False else output
 

@@ -33,7 +33,9 @@ class _DepthwiseConvolution(torch.autograd.Function):
     @once_differentiable
     def backward(context: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         features, weight = context.saved_tensors
-        channels, reach, width = len(weight), weight.shape[2] // 2, grad.shape[3]
+        channels = len(weight)
+        reach = weight.shape[2] // 2
+        width = grad.shape[3]
         grad = grad.contiguous(memory_format=torch.channels_last)
         features_grad = functional.conv2d(grad, weight.flip(2, 3), padding=reach, groups=channels)
         # `reach` empty rows keep each image from the next.
@@ -63,7 +65,8 @@ class _RowSums(torch.autograd.Function):
     @once_differentiable
     def backward(context: Any, grad: Tensor) -> tuple[Tensor, None, Tensor]:
         table, rows, weights = context.saved_tensors
-        grad, starts = grad.contiguous(), np.arange(0, rows.numel() + 1, rows.shape[1], dtype=np.int32)
+        grad = grad.contiguous()
+        starts = np.arange(0, rows.numel() + 1, rows.shape[1], dtype=np.int32)
         entries = (weights.detach().to(grad.dtype).numpy().ravel(), rows.numpy().ravel(), starts)
         table_grad = sparse.csc_array(entries, shape=(len(table), len(rows))) @ grad.numpy()
         weights_grad = torch.ops.aten._embedding_bag_per_sample_weights_backward(

@@ -35,7 +35,8 @@ class Graph(NamedTuple):
 @torch.no_grad()
 def record(call: Callable[[list[Tensor]], object], tensors: list[Tensor], sibling: Graph | None) -> Graph:
     """The graph shares its working memory with `sibling`, so the two must never run at once."""
-    inputs, device = [tensor.clone() for tensor in tensors], tensors[0].device
+    inputs = [tensor.clone() for tensor in tensors]
+    device = tensors[0].device
     autocast = (device.type, torch.get_autocast_dtype(device.type), torch.is_autocast_enabled(device.type))
     # Autocast's cached copies of the weights would be freed under the graph.
     with holding_constants() as constants, torch.autocast(*autocast, cache_enabled=False):

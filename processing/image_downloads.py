@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from http.client import responses
 from pathlib import PurePosixPath
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from .image_locations import TemporaryPath, public_name
 
@@ -54,7 +54,7 @@ def fetch(url: str, timeout: float | None, head_only: bool = False) -> Temporary
         raise OSError(f"{name}: cannot be fetched ({type(error).__name__})") from None
 
 
-def _save(name: str, response: Any) -> TemporaryPath:
+def _save(name: str, response: httpx.Response) -> TemporaryPath:
     try:
         download = TemporaryPath(PurePosixPath(name).suffix)
         room = shutil.disk_usage(download.path.parent).free // 2

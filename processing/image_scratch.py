@@ -69,7 +69,9 @@ class DecodedRows:
         block_height: int,
         can_seek: bool,
     ) -> None:
-        self.decode, self.can_seek, self.lock = decode, can_seek, threading.Lock()
+        self.decode = decode
+        self.can_seek = can_seek
+        self.lock = threading.Lock()
         self.height, self.width, _ = shape
         self.strip_height = max(PIXELS_AT_ONCE // self.width // block_height, 1) * block_height
         self.decoded: set[int] = set()

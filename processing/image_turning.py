@@ -33,7 +33,8 @@ class TurnedSource(PixelSource):
         super().__init__(stored.name, *turned_size((stored.width, stored.height), orientation))
         self.stored, self.stretch, self.notes = stored, stored.stretch, stored.notes
         self.method, is_swapped, *mirrors = ORIENTATIONS[orientation]
-        self.is_swapped, self.steps = is_swapped, [-1 if is_mirrored else 1 for is_mirrored in mirrors]
+        self.is_swapped = is_swapped
+        self.steps = [-1 if is_mirrored else 1 for is_mirrored in mirrors]
         unmirror = np.column_stack([np.diag(np.where(mirrors, -1, 1)), np.multiply(mirrors, (self.width, self.height))])
         self.to_stored = unmirror[::-1] if is_swapped else unmirror  # an affine map, 2 × 3
         if place := stored.georeference:  # a world file speaks of the pixels as they are stored

@@ -119,9 +119,11 @@ class GroundingPipeline(ScenePipeline):
             for row, (question, found) in enumerate(zip(questions, best, strict=True)):
                 answers.append(self._rows(question.text, found))
                 if heat_maps:
-                    own, count = [level[row].numpy() for level in maps], len(maps) // 2
+                    own = [level[row].numpy() for level in maps]
+                    count = len(maps) // 2
                     answers[-1][0].update(feature_maps=own[:count], objectness_maps=own[count:])
-        remaining, least = iter(answers), config.threshold if threshold is None else threshold
+        remaining = iter(answers)
+        least = config.threshold if threshold is None else threshold
         return [_for_job(job, list(islice(remaining, len(texts_of(job)))), top_k, least) for job in jobs]
 
     def _ask(
@@ -144,14 +146,16 @@ class GroundingPipeline(ScenePipeline):
                 yield questions, fetch_later(output.scores, output.pred_boxes, *maps)
 
     def _tokenize(self, questions: list[Question]) -> list[Tensor]:
-        tokens, is_gpu = self.processor(text=[question.text for question in questions]), self.device.type == "cuda"
+        tokens = self.processor(text=[question.text for question in questions])
+        is_gpu = self.device.type == "cuda"
         spare = -tokens["input_ids"].shape[1] % LENGTH_STEP if is_gpu else 0
         padded = [functional.pad(tokens[name], (0, spare)) for name in ("input_ids", "attention_mask")]
         image_ids = torch.tensor([question.image for question in questions])
         return [tensor.to(self.device, non_blocking=is_gpu) for tensor in (*padded, image_ids)]
 
     def _rows(self, text: str, found: dict[str, Tensor]) -> list[Row]:
-        label, boxes = named_class(text, self.model.config.trained_labels) or text, found["boxes"].tolist()
+        label = named_class(text, self.model.config.trained_labels) or text
+        boxes = found["boxes"].tolist()
         return [
             {"score": score, "text": text, "label": label, "box": box_dict(box)}
             for score, box in zip(found["scores"].tolist(), boxes, strict=True)
