@@ -18,6 +18,14 @@ class DepthwiseConv(nn.Conv2d):
     def __init__(self, channels: int, kernel: int, dilation: int = 1) -> None:
         super().__init__(channels, channels, kernel, padding=kernel // 2 * dilation, dilation=dilation, groups=channels)
 
+    def forward(self, features: Tensor) -> Tensor:
+        is_learning = self.weight.requires_grad and torch.is_grad_enabled()
+        if not (is_learning and self.dilation[0] > 1 and features.is_cpu and torch.is_autocast_enabled("cpu")):
+            return super().forward(features)
+        # On a CPU with native bfloat16, PyTorch's gradient for dilated weights is wrong in that precision.
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(features.to(self.weight.dtype)).to(torch.get_autocast_dtype("cpu"))
+
 
 class GatedLargeKernel(nn.Module):
     """One scale of MSLKA (RS-DINO's Eq. 1-2): a factorised large kernel times a local gate."""

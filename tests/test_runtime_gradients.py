@@ -4,7 +4,9 @@ import pytest
 import torch
 from helpers import random_labels, shaken, tiny_rs_dino
 from skyground.modeling.common_bilinear import sum_rows
+from skyground.modeling.common_stage_attention import DepthwiseConv
 from skyground.modeling.runtime_gradients import convolve_depthwise, sum_rows_sparsely
+from skyground.modeling.runtime_layers import FastDepthwiseConv
 from torch.nn import functional
 
 pytestmark = pytest.mark.filterwarnings("error::skyground.modeling.FastPathWarning")
@@ -25,6 +27,19 @@ def test_depthwise_gradients(kernel, shape):
     inputs = [torch.randn(size, dtype=torch.float64, requires_grad=True) for size in shapes]
     expected = gradients(functional.conv2d(*inputs, padding=kernel // 2, groups=shape[1]), *inputs)
     torch.testing.assert_close(gradients(convolve_depthwise(*inputs), *inputs), expected)
+
+
+@pytest.mark.parametrize("layer", [DepthwiseConv, FastDepthwiseConv])
+def test_dilated_gradients_in_bfloat16_are_those_of_float32(layer):
+    torch.manual_seed(0)
+    convolution = layer(21, 7, dilation=3)
+    features = torch.randn(2, 21, 64, 64).contiguous(memory_format=torch.channels_last).requires_grad_()
+    expected = functional.conv2d(features, convolution.weight, convolution.bias, padding=9, dilation=3, groups=21)
+    with torch.autocast("cpu", torch.bfloat16):
+        found = convolution(features)
+    results = (gradients(result.float(), features, convolution.weight) for result in (found, expected))
+    for own, right in zip(*results, strict=True):
+        assert (own - right).norm() < 0.02 * right.norm()
 
 
 def test_row_sums_gradients_with_repeated_and_unused_rows():
