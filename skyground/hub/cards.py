@@ -35,6 +35,11 @@ def licence_of(name: str) -> str | None:
     return (metadata_load(card) or {}).get("license") if card else None
 
 
+def public_origin(name: str) -> str:
+    """Local paths stay out of a card."""
+    return "a local checkpoint" if Path(name).expanduser().exists() else name
+
+
 def write_card(
     folder: Path,
     model: Any,
@@ -43,7 +48,7 @@ def write_card(
     licence: str | None = None,
     validation: Validation | None = None,
 ) -> None:
-    """`origin` is the checkpoint or backbone that the model started from. Local paths stay out of the card."""
+    """`origin` is the checkpoint or backbone that the model started from."""
     scores = {
         name: value for name, value in (validation.metrics if validation else {}).items() if isinstance(value, float)
     }
@@ -74,7 +79,7 @@ def write_card(
         task=model.pipeline_task,
         is_grounding=is_grounding,
         is_rs_dino=model.config.model_type == "rs-dino",
-        origin="a local checkpoint" if Path(origin).expanduser().exists() else origin,
+        origin=public_origin(origin),
         training_data=datasets,
         classes=list(model.config.trained_labels or {}),
         resolutions=model.config.ground_resolutions,

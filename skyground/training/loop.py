@@ -26,8 +26,8 @@ from skyground.training.optimization import WeightAverage, follow_schedule, make
 from skyground.training.publishing import draw_batch, draw_curves, publish
 from skyground.training.recipe import Recipe
 from skyground.training.sources import load_source
-from skyground.training.starting import start_model, widen_resolutions
-from skyground.training.state import check_labels_unchanged, load_state, lock_run, open_run, save_state
+from skyground.training.starting import widen_resolutions
+from skyground.training.state import check_labels_unchanged, load_state, lock_run, open_origin, open_run, save_state
 from skyground.training.validation import LoadedSource, fit_on_training_images, headline, validate
 
 MOST_WORKERS = 12
@@ -64,7 +64,8 @@ class Trainer:
             sets = [data for _, data in self.sources]
             check_labels_unchanged(self.progress, sets, self.folder)
             torch.manual_seed(recipe.seed)
-            self.model, self.processor = start_model(recipe, all_classes(sets, recipe))
+            self.origin = open_origin(self.state_file, recipe, all_classes(sets, recipe))
+        self.model, self.processor = self.origin.model, self.origin.processor
         if on_cpu := accelerator.device.type == "cpu":
             keep_freed_memory()
         spare_cores = min((os.cpu_count() or 1) // accelerator.num_processes - 1, MOST_WORKERS)
@@ -213,7 +214,7 @@ class Trainer:
     def _save(self) -> None:
         if self.accelerator.is_main_process:
             self.progress.scaler = self.accelerator.scaler.state_dict() if self.accelerator.scaler else {}
-            save_state(self.state_file, self.progress, self.model, self.optimizer, self.average)
+            save_state(self.state_file, self.progress, self.origin, self.optimizer, self.average)
             if self.progress.history:
                 draw_curves(self.progress.history, self.folder / "curves.png")
 
@@ -233,7 +234,7 @@ class Trainer:
                 is_best = self.progress.best_score is None or score >= self.progress.best_score
                 self.progress.best_score = score if is_best else self.progress.best_score
             if self.accelerator.is_main_process and (is_best or not (self.folder / "model").exists()):
-                publish(self.model, self.processor, self.recipe, scores, self.folder / "model")
+                publish(self.origin, self.recipe, scores, self.folder / "model")
         if self.validation:
             self._save()
 

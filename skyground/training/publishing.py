@@ -10,26 +10,25 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageDraw
 
 from skyground.files import replacing
-from skyground.hub.cards import Validation, licence_of, write_card
+from skyground.hub.cards import Validation, write_card
 from skyground.hub.export import save_complete
 from skyground.training.crops import Crop
+from skyground.training.origin import Origin
 from skyground.training.recipe import Recipe
 from skyground.training.validation import HEADLINES
 
 CROPS_IN_A_ROW, MOST_CROPS, MOST_CAPTIONS = 4, 16, 12
 
 
-def publish(model: Any, processor: Any, recipe: Recipe, scores: dict[str, Any] | None, folder: Path) -> None:
+def publish(origin: Origin, recipe: Recipe, scores: dict[str, Any] | None, folder: Path) -> None:
     validated = recipe.validation_sources().values()
     names = ", ".join(dict.fromkeys(source.dataset for source in validated))
     splits = ", ".join(dict.fromkeys(Path(source.split).name for source in validated))
     validation = Validation(names, splits, scores) if scores else None
     datasets = list(dict.fromkeys(source.dataset for source in recipe.sources.values()))
-    start = recipe.start
-    licence = recipe.license or (licence_of(start.checkpoint) if start.checkpoint else None)
     with replacing(folder) as scratch:
-        save_complete(model, processor, scratch)
-        write_card(scratch, model, start.checkpoint or start.backbone, datasets, licence, validation)
+        save_complete(origin.model, origin.processor, scratch)
+        write_card(scratch, origin.model, origin.name, datasets, recipe.license or origin.licence, validation)
         if scores:
             (scratch / "metrics.json").write_text(json.dumps(scores, indent=2) + "\n", encoding="utf-8")
 

@@ -18,9 +18,10 @@ from skyground.data.builder import LabelledSet
 from skyground.files import check_output, remove_leftovers, replacing
 from skyground.hub.loading import read_config
 from skyground.training.optimization import WeightAverage
+from skyground.training.origin import Origin
 from skyground.training.recipe import Recipe
 
-FORMAT_VERSION = 2  # version 1 had no `labels_digest`
+FORMAT_VERSION = 3  # version 1 had no `labels_digest`, and version 2 no origin
 LOCK_NAME = ".lock"
 FREE_TO_CHANGE = re.compile(
     r"output_dir|data_root|workers|cache_megabytes|\w+_every|trackers|license|push_to"
@@ -42,9 +43,9 @@ class RunProgress:
 
 
 def save_state(
-    path: Path, progress: RunProgress, model: nn.Module, optimizer: torch.optim.Optimizer, average: WeightAverage
+    path: Path, progress: RunProgress, origin: Origin, optimizer: torch.optim.Optimizer, average: WeightAverage
 ) -> None:
-    parts = {"model": model.state_dict(), "average": average.values}
+    parts = {"model": origin.model.state_dict(), "average": average.values, "origin": origin.stored}
     parts |= {f"optimizer{index}": moments for index, moments in optimizer.state_dict()["state"].items()}
     tensors = {f"{part}/{name}": tensor.contiguous() for part, named in parts.items() for name, tensor in named.items()}
     with replacing(path) as scratch:
@@ -100,6 +101,16 @@ def open_run(path: Path, recipe: Recipe) -> RunProgress:
     return progress
 
 
+def open_origin(path: Path, recipe: Recipe, classes: list[str]) -> Origin:
+    """The model of the run in `path`, still without its trained weights; or that of a new run."""
+    if not path.exists():
+        return Origin.begin(recipe, classes)
+    parts = _read_parts(path)
+    if "origin" in parts:
+        return Origin.restore(recipe, {name: own.clone() for name, own in parts["origin"].items()})
+    return Origin.begin(recipe, classes, int(_read_metadata(path)["format_version"]))
+
+
 def _flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in values.items():
@@ -108,6 +119,10 @@ def _flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def read_progress(path: Path) -> RunProgress:
+    return RunProgress(**json.loads(_read_metadata(path)["progress"]))
+
+
+def _read_metadata(path: Path) -> dict[str, str]:
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata()
@@ -115,15 +130,21 @@ def read_progress(path: Path) -> RunProgress:
         raise OSError(f"{path}: is damaged: {error}") from error
     if int(metadata["format_version"]) > FORMAT_VERSION:
         raise ValueError(f"{path}: was written by a newer skyground; upgrade to resume it")
-    return RunProgress(**json.loads(metadata["progress"]))
+    return metadata
 
 
-def load_state(path: Path, model: nn.Module, optimizer: torch.optim.Optimizer, average: WeightAverage) -> None:
+def _read_parts(path: Path) -> dict[str, dict[str, torch.Tensor]]:
     parts: dict[str, dict[str, torch.Tensor]] = {}
     with safe_open(path, "pt") as file:
         for key in file.keys():  # noqa: SIM118 (not a dict)
             part, _, name = key.partition("/")
             parts.setdefault(part, {})[name] = file.get_tensor(key)
+    return parts
+
+
+def load_state(path: Path, model: nn.Module, optimizer: torch.optim.Optimizer, average: WeightAverage) -> None:
+    parts = _read_parts(path)
+    parts.pop("origin", None)
     model.load_state_dict(parts.pop("model"))
     for name, tensor in parts.pop("average").items():
         average.values[name].copy_(tensor)
