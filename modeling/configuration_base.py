@@ -21,10 +21,12 @@ class SkygroundConfig(PreTrainedConfig):
 
     tile_size: int = 800
     tile_overlap: int = 160
+    small_object_size: float = 0.0
     threshold: float = 0.3
     nms_threshold: float = 0.7
     trained_labels: dict[str, list[str]] | None = None
     kinds: dict[str, list[str]] | None = None
+    class_nms_thresholds: dict[str, float] | None = None
     class_thresholds: dict[str, float] | None = None
     ground_resolutions: tuple[float, float] | None = None
 

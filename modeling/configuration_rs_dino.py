@@ -19,6 +19,11 @@ class RSDinoConfig(SkygroundConfig):
     separator_token_ids: tuple[int, ...] = (1012, 1029)
     max_text_len: int = 256
     full_prompt: bool = False
+    cpu_bfloat16: bool = False
+
+    naming_model: str | None = None
+    naming_revision: str | None = None
+    naming_threshold: float = 0.3
 
     d_model: int = 256
     activation_function: str = "relu"

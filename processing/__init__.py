@@ -17,6 +17,7 @@ from .image_stretch import UNSTRETCHED, StretchLimits, is_featureless
 from .pipeline_base import Outcome, ScenePipeline, box_dict, rows_in
 from .pipeline_detection import DetectionPipeline, FixedClassPipeline
 from .pipeline_grounding import GroundingPipeline, named_class
+from .pipeline_naming import NOT_SEARCHED
 from .pipeline_notices import (
     IgnoredWordWarning,
     ImageWarning,
@@ -41,6 +42,7 @@ from .text_vocabulary import ANY_OBJECT, Vocabulary
 
 __all__ = [
     "ANY_OBJECT",
+    "NOT_SEARCHED",
     "PHOTO_ENDINGS",
     "SAMPLE_SIDE",
     "SAMPLE_WINDOWS",

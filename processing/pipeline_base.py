@@ -13,10 +13,12 @@ from transformers import Pipeline
 
 from .image_pixels import PixelSource
 from .pipeline_notices import (
+    MOST_NAMED,
     IgnoredWordWarning,
     Row,
     SkygroundWarning,
     UntrainedLabelWarning,
+    listed,
     mark_rows,
     notice_from_note,
 )
@@ -29,7 +31,6 @@ from .text_vocabulary import Vocabulary
 
 READING_OPTIONS = ("bands", "stretch", "timeout")
 BATCHES_IN_A_GROUP = 4  # of images, so that reading, the model and post-processing overlap
-MOST_NAMED = 8  # labels in one notice
 
 
 def box_dict(box: Sequence[float]) -> dict[str, float]:
@@ -168,11 +169,11 @@ class ScenePipeline(Pipeline):
         """What is doubtful about these labels or sentences in any image."""
         notices: list[SkygroundWarning] = []
         if untrained := self.untrained(texts):
-            more = f" and {len(untrained) - MOST_NAMED:,} more" if len(untrained) > MOST_NAMED else ""
             recorded = map(self.processor.tokenizer.decode, self.recorded_labels[:MOST_NAMED])
             known = ", ".join(dict.fromkeys([*self.model.config.trained_labels, *recorded]))
-            named = ", ".join(map(repr, untrained[:MOST_NAMED]))
-            message = f"{self.untrained_words} {named}{more}, so do not trust the result. This model knows: {known}."
+            message = (
+                f"{self.untrained_words} {listed(untrained)}, so do not trust the result. This model knows: {known}."
+            )
             notices.append(UntrainedLabelWarning(message, untrained))
         # A class that was trained under a name that the tokenizer cannot spell is found under that name too.
         learned = {word for name in self.model.config.trained_labels or () for word in name.split()}

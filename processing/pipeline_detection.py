@@ -1,10 +1,13 @@
 """The `zero-shot-object-detection` pipeline: all labels at once, on an image of any size."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 from typing import Any
 
+from .naming_words import Question, question_for
 from .pipeline_base import ScenePipeline, box_dict
+from .pipeline_naming import Naming
+from .pipeline_notices import SkygroundWarning
 from .pipeline_predictors import Predictor, fixed_class_predictor, prompt_predictor
 from .runtime_grouping import Job
 from .runtime_overlap import fetch_later
@@ -12,9 +15,11 @@ from .scene_detections import Detections
 from .scene_resuming import TileStore, remembering
 from .scene_scaling import InputSize, choose_scale
 from .scene_scanning import Detect, Scanner, Share, Tile, TileResult
+from .scene_small_objects import SmallObjects
 from .scene_tile_reader import Answer, TileReader
 from .text_labelling import PromptLabelling, VocabularyLabelling
 from .text_prompts import check_labels
+from .text_vocabulary import ANY_OBJECT
 
 # For long jobs. A pipeline that runs this one gets them from the commands by listing them, and passes them on.
 JOB_OPTIONS = ("on_progress", "tile_store", "share")
@@ -61,13 +66,17 @@ class DetectionPipeline(ScenePipeline):
             if on_progress:
                 on_progress(done, known)
 
-        sources, labelling = [job.source for job in jobs], self._labelling(jobs[0].text)
+        sources, labels = [job.source for job in jobs], jobs[0].text
+        questions = self._questions(labels)
+        labelling = self._labelling(labels, any(question.among == ANY_OBJECT for question in questions.values()))
         overlap = config.nms_threshold if nms_threshold is None else nms_threshold
         reader = TileReader(labelling, threshold, overlap, config, getattr(config, self.capacity_setting))
         detect: Detect = partial(self._detect_tiles, self._predictor(labelling.prompt), reader)
         if tile_store is not None:
-            detect = remembering(detect, tile_store, repr((labelling.labels, threshold, overlap)))
-        scanner = Scanner(detect, config.tile_size, config.tile_overlap, batch_size, report, share)
+            detect = remembering(detect, tile_store, repr((labelling.labels, threshold, overlap, bool(questions))))
+        sought = labelling.sought([question.among for question in questions.values()])
+        small = SmallObjects(config.small_object_size, sought) if config.small_object_size else None
+        scanner = Scanner(detect, config.tile_size, config.tile_overlap, batch_size, report, share, small)
         if whole_size is not None:
             by_source = scanner.glance(sources, whole_size)
         else:
@@ -76,17 +85,44 @@ class DetectionPipeline(ScenePipeline):
             resolutions = config.ground_resolutions
             scales = [choose_scale(source, resolutions, input_size) if scale is None else scale for source in sources]
             by_source = scanner.scan(sources, scales, input_size)
-        return [(reader.answer(found)[:top_k], labelling.labels) for found in by_source]
+        places = {place: questions[label] for place, label in enumerate(labelling.labels) if label in questions}
+        answers = []
+        for source, found in zip(sources, by_source, strict=True):
+            by_name = self.naming.namer.name(source, reader.calibrated(found), places, threshold) if places else None
+            answers.append((reader.answer(found, by_name)[:top_k], labelling.labels))
+        return answers
 
     def postprocess(self, outputs: tuple[Detections, list[str]]) -> list[dict[str, Any]]:
         found, labels = outputs
         rows = zip(found.scores.tolist(), found.labels.tolist(), found.boxes.tolist(), strict=True)
         return [{"score": score, "label": labels[label], "box": box_dict(box)} for score, label, box in rows]
 
-    def _labelling(self, labels: list[str]) -> PromptLabelling:
+    def text_notices(self, texts: Sequence[str]) -> list[SkygroundWarning]:
+        if not (self.naming.is_offered and (untrained := self.untrained(texts))):
+            return super().text_notices(texts)
+        trained = [text for text in texts if text not in untrained]
+        return [self.naming.notice(untrained), *super().text_notices(trained)]
+
+    @cached_property
+    def naming(self) -> Naming:
+        return Naming(self.model.config, self.device)
+
+    def _questions(self, labels: list[str]) -> dict[str, Question]:
+        """The labels that the image-text model answers. If it cannot be had, the trained ones are still searched."""
+        untrained = self.untrained(labels) if self.naming.is_offered else []
+        if not untrained:
+            return {}
+        if failure := self.naming.load():
+            if len(untrained) == len(labels):
+                raise OSError(failure)
+            return {}
+        vocabulary = self.vocabulary
+        return {label: question_for(label, vocabulary) for label in untrained}
+
+    def _labelling(self, labels: list[str], needs_proposals: bool = False) -> PromptLabelling:
         vocabulary = self.vocabulary
         if getattr(self.model.config, "full_prompt", False) and vocabulary.classes:
-            return VocabularyLabelling(labels, vocabulary)
+            return VocabularyLabelling(labels, vocabulary, needs_proposals)
         return PromptLabelling(sorted(labels), vocabulary)
 
     def _predictor(self, labels: list[str]) -> Predictor:

@@ -10,6 +10,7 @@ from typing import Any
 
 Row = dict[str, Any]
 DOUBT_SEPARATOR = "; "
+MOST_NAMED = 8  # labels in one notice
 
 # The readers' and the scanner's notes are plain sentences. These words mark the ones that cast doubt on a result.
 DOUBTS_IN_NOTES = {
@@ -55,6 +56,11 @@ class ImageWarning(SkygroundWarning):
 
 class ReadingWarning(SkygroundWarning):
     """A choice that was made in reading the image, such as its bands or its stretch."""
+
+
+def listed(texts: Sequence[str]) -> str:
+    more = f" and {len(texts) - MOST_NAMED:,} more" if len(texts) > MOST_NAMED else ""
+    return ", ".join(map(repr, texts[:MOST_NAMED])) + more
 
 
 def notice_from_note(note: str) -> SkygroundWarning:

@@ -16,6 +16,13 @@ class ModelConfig(Protocol):
     trained_labels: dict[str, list[str]] | None
     kinds: dict[str, list[str]] | None
     class_thresholds: dict[str, float] | None
+    class_nms_thresholds: dict[str, float] | None
+
+
+class NamingConfig(ModelConfig, Protocol):
+    naming_model: str | None
+    naming_revision: str | None
+    naming_threshold: float
 
 
 class DetectorConfig(ModelConfig, Protocol):

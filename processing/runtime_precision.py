@@ -17,7 +17,8 @@ def has_native_bfloat16(device_type: str) -> bool:
 def fast_dtype(device: torch.device, config: dict[str, Any]) -> torch.dtype | None:
     """None keeps the stored precision. float16 is as fast as bfloat16, and rounds eight times less."""
     if device.type != "cuda":
-        return None
+        # Not every model bears the rounding, so a checkpoint says whether it does.
+        return torch.bfloat16 if config.get("cpu_bfloat16") and has_native_bfloat16(device.type) else None
     if (config.get("text_config") or {}).get("model_type", "bert") in MODEL_FOR_MASKED_LM_MAPPING_NAMES:
         return torch.float16
     # A large language model's inner values can pass float16's limit.

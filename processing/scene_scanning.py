@@ -16,6 +16,7 @@ from .runtime_overlap import one_behind, read_ahead
 from .scene_detections import Detections, areas, intersections
 from .scene_scaling import InputSize, square_size
 from .scene_seams import Merged, merge_scales, merge_tiles
+from .scene_small_objects import ENLARGEMENT, SmallObjects, add_small_objects, tiles_to_enlarge
 from .scene_tiling import plan_some_tiles, plan_tiles, round_up, split_tile
 
 MAX_SCALE = 16
@@ -96,6 +97,8 @@ class Scanner:
     batch_size: int = 1
     on_progress: Callable[[int, int], None] | None = None  # tiles done, tiles known
     share: Share | None = None  # with processes that scan the same sources
+    small_objects: SmallObjects | None = None  # to look at again, enlarged
+    _done: int = 0
 
     def scan(
         self, sources: Sequence[PixelSource], scales: Sequence[float], input_size: InputSize | None = None
@@ -106,7 +109,10 @@ class Scanner:
         """
         plans = [self._plan_views(source, scale, input_size) for source, scale in zip(sources, scales, strict=True)]
         self._search([view for views in plans for view in views.values()], may_split=True)
-        return [_in_region(self._merge_views(views), views[1].source) for views in plans]
+        by_source = [self._merge_views(views) for views in plans]
+        if self.small_objects:
+            by_source = self._look_closer([views[1] for views in plans], by_source, self.small_objects)
+        return [_in_region(found, source) for found, source in zip(by_source, sources, strict=True)]
 
     def glance(self, sources: Sequence[PixelSource], side: int) -> list[Detections]:
         """The RS-DINO paper's protocol: the whole image squeezed into one square."""
@@ -164,9 +170,25 @@ class Scanner:
             merged = merge_scales(merged, Merged(found[is_large], is_cut[is_large]))
         return merged.found.best_first()
 
+    def _look_closer(self, fine: list[View], by_source: list[Detections], small: SmallObjects) -> list[Detections]:
+        views = [View(view.source, _rounded(np.multiply(view.size, ENLARGEMENT)), []) for view in fine]
+        wanted = []
+        for view, found in zip(views, by_source, strict=True):
+            wanted.append(tiles_to_enlarge(found.moved(view.scale), self._plan_tiles(view, may_trim=False), small))
+            view.pending = list(wanted[-1])
+        self._search(views, may_split=False)
+        results = []
+        for view, found, labels in zip(views, by_source, wanted, strict=True):
+            tiles = zip(view.windows, view.found, strict=True)
+            view.found = [own[np.isin(own.labels, list(labels[window]))] for window, own in tiles]
+            if view.found:
+                closer, is_cut = view.merged()
+                found = add_small_objects(found, closer[~is_cut], small, view.scale).best_first()
+            results.append(found)
+        return results
+
     def _search(self, views: list[View], may_split: bool) -> None:
         """In rounds, since a full tile is searched again in pieces."""
-        self._done = 0
         while ready := [view for view in views if view.pending and view.is_ready]:
             jobs = [(view, window) for view in ready for window in view.pending]
             for view in ready:
@@ -201,7 +223,7 @@ class Scanner:
             view.pending += split_tile(window, self.overlap)
             return
         if is_full:
-            view.source.note("objects may be missing where they crowd; raise the scale")
+            view.source.note("objects may be missing where they crowd")
         view.windows.append(window)
         view.found.append(found.moved(shift=window[:2]))
 

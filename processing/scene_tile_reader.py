@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torchvision.ops import batched_nms, nms
 
+from .naming import Named
 from .processing_base import pixel_corners
 from .scene_detections import UNNAMED, Detections, iou, overlapping_pairs
 from .scene_scanning import TileResult
@@ -35,13 +36,18 @@ def distinct_rows(boxes: Tensor, scores: Tensor, labels: Tensor, nms_threshold: 
 
 
 class TileReader:
-    """Scores stay the model's own until `answer` puts each class's fitted threshold at the model's common one."""
+    """Scores stay the model's own until `calibrated` puts each class's fitted threshold at the model's common one."""
 
     def __init__(
         self, labelling: PromptLabelling, threshold: float, nms_threshold: float, config: Any, capacity: int
     ) -> None:
         self.labelling, self.threshold, self.nms_threshold = labelling, threshold, nms_threshold
         self.capacity, self.common_threshold = capacity, config.threshold
+        overlaps = labelling.thresholds(config.class_nms_thresholds or {}, 1.0).tolist()
+        is_default = nms_threshold == config.nms_threshold
+        self.stricter_nms = {
+            label: value for label, value in enumerate(overlaps) if is_default and value < nms_threshold
+        }
         self.is_fitted = bool(config.class_thresholds) and 0 < config.threshold < 1
         self.fitted = labelling.thresholds(config.class_thresholds or {}, config.threshold)
         lowest = rescale(np.array(threshold), config.threshold, self.fitted).min() if self.is_fitted else threshold
@@ -62,28 +68,40 @@ class TileReader:
         busy = int((scores >= BUSY_SCORE * self.common_threshold).sum())
         return TileResult(Detections.join(parts), busy >= FULL_SHARE * self.capacity)
 
-    def answer(self, found: Detections) -> Detections:
-        """Best first, with labels that are places among the caller's."""
-        if self.is_fitted:
-            found = replace(found, scores=rescale(found.scores, self.fitted[found.kinds], self.common_threshold))
+    def calibrated(self, found: Detections) -> Detections:
+        if not self.is_fitted:
+            return found
+        return replace(found, scores=rescale(found.scores, self.fitted[found.kinds], self.common_threshold))
+
+    def answer(self, found: Detections, by_name: Named | None = None) -> Detections:
+        """Best first, with labels that are places among the caller's.
+
+        An object gets one label, the one that says most and is surest: "red car", "car", an untrained name, "object".
+        """
+        found = self.calibrated(found)
         found = found[found.scores >= self.threshold]
         is_unnamed = found.labels == UNNAMED
         named, unnamed = (self.labelling.to_labels(found[rows]) for rows in (~is_unnamed, is_unnamed))
-        return Detections.join([named, _apart_from(named, unnamed)]).best_first()
+        if by_name is not None:
+            named = _add_apart(_add_apart(by_name.refined, named, SAME_OBJECT_IOU), by_name.novel, LINK_IOU)
+        return _add_apart(named, unnamed, LINK_IOU).best_first()
 
     def _distinct(self, boxes: Tensor, scores: Tensor, labels: Tensor, kinds: Tensor) -> Detections:
         rows = ((scores >= self.floor) & (scores > 0)).nonzero()[:, 0]
         rows = rows[distinct_rows(boxes[rows], scores[rows], labels[rows], self.nms_threshold)]
+        for label, overlap in self.stricter_nms.items():
+            own = rows[labels[rows] == label]
+            rows = rows[(labels[rows] != label) | torch.isin(rows, own[nms(boxes[own], scores[own], overlap)])]
         return Detections(
             boxes[rows].double().numpy(), scores[rows].double().numpy(), labels[rows].numpy(), kinds[rows].numpy()
         )
 
 
-def _apart_from(named: Detections, others: Detections) -> Detections:
-    """An object gets one label, and a name says more than "object" does."""
-    if not (len(named) and len(others)):
-        return others
-    boxes, is_kept = np.concatenate([named.boxes, others.boxes]), np.ones(len(named) + len(others), bool)
-    first, second = overlapping_pairs(boxes)
-    is_kept[second[(first < len(named)) & (iou(boxes[first], boxes[second]) >= LINK_IOU)]] = False
-    return others[is_kept[len(named) :]]
+def _add_apart(found: Detections, others: Detections, same_iou: float) -> Detections:
+    """`found`, and those of the others that show none of its objects."""
+    both = Detections.join([found, others])
+    if not (len(found) and len(others)):
+        return both
+    first, second = overlapping_pairs(both.boxes)
+    is_repeat = (first < len(found)) & (second >= len(found)) & (iou(both.boxes[first], both.boxes[second]) >= same_iou)
+    return both[np.delete(np.arange(len(both)), second[is_repeat])]

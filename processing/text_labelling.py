@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 import torch
@@ -39,6 +40,10 @@ class PromptLabelling:
     def thresholds(self, by_class: Mapping[str, float], default: float) -> np.ndarray:
         return np.array([self.vocabulary.inherited(label, by_class, default) for label in self.prompt])
 
+    def sought(self, more_classes: Sequence[str]) -> list[int]:
+        """The labels, as `name_queries` gives them, whose boxes may be part of the answer."""
+        return list(range(len(self.prompt)))
+
     def to_labels(self, found: Detections) -> Detections:
         return found
 
@@ -49,7 +54,7 @@ class VocabularyLabelling(PromptLabelling):
     A box is of the best-scoring broad class, and perhaps of a kind of that. It goes to the narrowest label that fits.
     """
 
-    def __init__(self, labels: Sequence[str], vocabulary: Vocabulary) -> None:
+    def __init__(self, labels: Sequence[str], vocabulary: Vocabulary, needs_proposals: bool = False) -> None:
         super().__init__(sorted(labels), vocabulary)
         classes = self.prompt
         owners: dict[str | None, int] = {}
@@ -59,7 +64,7 @@ class VocabularyLabelling(PromptLabelling):
         lineages = [[name for name in vocabulary.lineage(own) if name != ANY_OBJECT] for own in classes]
         self.places = np.array([next((owners[name] for name in names if name in owners), -1) for names in lineages])
         self.object_place = owners.get(ANY_OBJECT, -1)
-        self.object_column = classes.index(ANY_OBJECT) if ANY_OBJECT in owners else None
+        self.object_column = classes.index(ANY_OBJECT) if ANY_OBJECT in owners or needs_proposals else None
         self.is_broad = torch.tensor([len(names) == 1 for names in lineages])
         self.is_kind = torch.tensor([[names[1:2] == [name] for names in lineages] for name in classes])  # class, kind
         self.depth = max(map(len, lineages))
@@ -76,6 +81,11 @@ class VocabularyLabelling(PromptLabelling):
             kind_scores, narrower = (scores * self.is_kind[kinds]).max(-1)
             kinds = narrower.where(kind_scores > KIND_SHARE * best, kinds)
         return best, classes, kinds
+
+    def sought(self, more_classes: Sequence[str]) -> list[int]:
+        asked = [*more_classes, *compress(self.prompt, self.places >= 0)]
+        names = {name for own in asked for name in self.vocabulary.lineage(own)}
+        return [label for label, name in enumerate(self.prompt) if name in names and self.is_broad[label]]
 
     def to_labels(self, found: Detections) -> Detections:
         places = self.places[found.kinds]

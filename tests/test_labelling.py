@@ -86,3 +86,12 @@ def test_nms_of_zero_is_honoured_and_a_negative_top_k_refused(detector):
     assert len(detector(image, "ship", threshold=0, nms_threshold=0)) < len(detector(image, "ship", threshold=0))
     with pytest.raises(ValueError, match="top_k"):
         detector(image, "ship", top_k=-1)
+
+
+def test_a_class_may_suppress_its_neighbours_sooner(monkeypatch):
+    model, processor = tiny_rs_dino(**SETTINGS, class_nms_thresholds={"ship": 0.3})
+    detector = skyground.pipeline(model=model, processor=processor)
+    boxes = torch.tensor([[[x, y, 0.3, 0.2] for y in (0.2, 0.7) for x in (0.4, 0.5)]])  # each pair's IoU is 0.5
+    answer = Answer(torch.tensor([[SCORES[0]] * 2 + [SCORES[1]] * 2]).logit(), boxes, torch.arange(5))
+    monkeypatch.setattr(detector, "_predictor", lambda _: lambda _: [answer])
+    assert [row["label"] for row in detector(noise(64, 64), ["ship", "car"])] == ["ship", "car", "car"]

@@ -186,6 +186,9 @@ def test_a_forked_loader_reads_rasters_after_its_parent(tmp_path):
 def test_a_gpu_gets_half_precision_that_suits_the_text_encoder(monkeypatch):
     language_model, gpu = {"text_config": {"model_type": "qwen2"}}, torch.device("cuda")
     assert fast_dtype(torch.device("cpu"), {}) is None
+    for is_native, expected in ((True, torch.bfloat16), (False, None)):
+        monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda is_native=is_native: is_native)
+        assert fast_dtype(torch.device("cpu"), {"cpu_bfloat16": True}) == expected
     assert fast_dtype(gpu, loading.read_config("rs-dino-nano")) == torch.float16
     for has_bfloat16, expected in ((True, torch.bfloat16), (False, None)):
         monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda answer=has_bfloat16, **_: answer)

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from skyground.console import progress_bar
+from skyground.console import notice, progress_bar
 from skyground.data.builder import LabelledSet
 from skyground.evaluation.detection_metric import DetectionMetric
 from skyground.evaluation.grounding_metric import GroundingMetric
 from skyground.evaluation.outcomes import Outcomes, Predicted, Reference
 from skyground.hub.loading import GROUNDING
-from skyground.processing import SkygroundWarning, Vocabulary, open_image
+from skyground.processing import NOT_SEARCHED, SkygroundWarning, Vocabulary, open_image
 from skyground.scene.writers import pixel_boxes
 from skyground.sharing import is_main_process, shared_map
 
@@ -37,6 +37,9 @@ def predict_boxes(detector: Any, data: LabelledSet, **options: Any) -> list[Pred
     def predict(rows: list[dict[str, Any]]) -> Iterator[Predicted]:
         images = [row["image"] for row in rows]
         for outcome in detector.outcomes(images, data.classes, threshold=LOWEST_SCORE, **options):
+            for told in outcome.notices:
+                if told.doubt == NOT_SEARCHED:
+                    notice(str(told))
             yield as_predicted(outcome.unwrap())
 
     return _for_each_image(data, predict)

@@ -110,7 +110,7 @@ def pipeline(
 ) -> Any:
     """As `transformers.pipeline`. `model` is a bundled name, a folder, a Hub id, or a model with its `processor`.
 
-    Without a `dtype`, a GPU works in half precision.
+    Without a `dtype`, a GPU works in half precision, and so does a CPU that has bfloat16 if the checkpoint allows.
     """
     if task not in BUNDLED and (task is not None or model is None):
         raise ValueError(f"the task must be {' or '.join(BUNDLED)}, not {task!r}")

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from skyground.processing import (
+    NOT_SEARCHED,
     Georeference,
     Outcome,
     Row,
@@ -36,11 +37,13 @@ class Searched:
     files: list[SceneFindings] = field(default_factory=list)
     notices: list[SkygroundWarning] = field(default_factory=list)  # about the file, or the mosaic as a whole
     errors: dict[str, Exception] = field(default_factory=dict)  # by file
+    is_complete: bool = True  # every label was searched for
 
     @classmethod
     def of(cls, scene: Scene, opened: OpenScene, outcome: Outcome, most_answers: int | None) -> Self:
         """With `most_answers`, each sentence keeps that many of its boxes in the area."""
         searched = cls(notices=[told for told in outcome.notices if told.image])
+        searched.is_complete = all(told.doubt != NOT_SEARCHED for told in outcome.notices)
         for told in searched.notices:
             told.image = scene.name
         found = rows_in(outcome.result)
@@ -82,7 +85,7 @@ class Searched:
 
     def packed(self) -> bytes | None:
         """None for what is better done again."""
-        if self.errors or any(file.heat_maps for file in self.files):
+        if self.errors or not self.is_complete or any(file.heat_maps for file in self.files):
             return None
         notices = [(type(told).__name__, told.message, told.about, told.doubt) for told in self.notices]
         return json.dumps({"rows": {file.image: file.rows for file in self.files}, "notices": notices}).encode()
