@@ -1,4 +1,4 @@
-# The bundled detector. The card in model_cards/ describes the data.
+# The first of the bundled detector's three runs, on true labels alone. The card in model_cards/ describes the data.
 output_dir: runs/rs-dino-nano-teacher
 data_root: data
 license: cc-by-nc-4.0
@@ -25,7 +25,7 @@ model:
   encoder_n_points: 4
   dense_proposals: true
   content_queries: selected
-  num_queries: 400
+  num_queries: 900
   num_training_queries: 160
   decoder_layers: 2
   decoder_ffn_dim: 384
@@ -212,7 +212,7 @@ augmentation:
   absent_labels: 3
 
 optimization:
-  steps: 12000
+  steps: 9000
   batch_size: 8
   learning_rate: 8.0e-4
   backbone_learning_rate: 2.5e-4

@@ -28,6 +28,7 @@ MOST_TRIES = 10
 
 def all_classes(sets: Sequence[LabelledSet], recipe: Recipe) -> list[str]:
     names = [name for data in sets for name in data.classes]
+    names += [name for source in recipe.sources.values() for name in source.fill_in]
     return list(dict.fromkeys([*names, ANY_OBJECT] if recipe.any_object else names))
 
 

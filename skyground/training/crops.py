@@ -87,15 +87,17 @@ class Cropper:
         self.rows, self.classes, self.cache = data.rows, data.classes, cache
         self.settings = settings.changed_by(source.augmentation)
         self.has_texts, self.tile_size = data.has_texts, source.tile_size
-        complete = tuple(name for name in data.classes if name not in source.partly_labelled)
+        complete = tuple(name for name in (*data.classes, *source.fill_in) if name not in source.partly_labelled)
         self.coverage = Coverage(complete, source.labelled_from)
         self.totals = np.cumsum([self._samples_in(row) for row in data.rows])  # running, for even draws
         counts: dict[str, dict[int, int]] = defaultdict(lambda: defaultdict(int))
         self.empty_rows = []
-        for index, labels in enumerate(data.rows["labels"]):
-            if not labels:
+        for index, (labels, crowds) in enumerate(zip(data.rows["labels"], data.rows["crowds"], strict=True)):
+            targets = [label for label, is_crowd in zip(labels, crowds, strict=True) if not is_crowd]
+            # A source's own labels choose its crops. The teacher's do so only where there are none.
+            if not (chosen := [label for label in targets if label not in source.fill_in] or targets):
                 self.empty_rows.append(index)
-            for label in labels:
+            for label in chosen:
                 counts[label][index] += 1
         # Square roots: rare classes and sparse images come up more often than their share of the boxes.
         self.rows_by_class = {
@@ -135,7 +137,9 @@ class Cropper:
         if flip_y:
             image = image.transpose(Image.Transpose.FLIP_TOP_BOTTOM)
             boxes[:, [1, 3]] = image.height - boxes[:, [3, 1]]
-        crop = _keep_visible(degrade(recolour(image, settings, rng), settings, rng), objects._replace(boxes=boxes))
+        crop = _keep_visible(image, objects._replace(boxes=boxes))
+        object_side = float(np.median(np.sqrt(areas(crop.boxes)))) if crop.labels else math.inf
+        crop.image = degrade(recolour(image, settings, rng), object_side, settings, rng)
         return replace(crop, patches=[Patch(np.array([0.0, 0.0, *image.size]), self.coverage, scale)])
 
     def _choose(self, rng: np.random.Generator) -> tuple[int, str | None]:
@@ -154,7 +158,8 @@ class Cropper:
         row = self.rows[index]
         scene, labels = self.cache.get(row["image"]), np.array(row["labels"], object)
         boxes, extent = np.array(row["boxes"]).reshape(-1, 4), np.array([scene.width, scene.height])
-        box = None if label is None else boxes[rng.choice(np.flatnonzero(labels == label))]
+        is_crowd = np.array(row["crowds"], bool)
+        box = None if label is None else boxes[rng.choice(np.flatnonzero((labels == label) & ~is_crowd))]
         origin, scales = self._place(rng, size, extent, box)
         outer = np.ceil(np.abs(_turn(angle)) @ size).astype(int)  # what a turned patch is cut from
         if (outer > extent * scales).any():
@@ -163,7 +168,7 @@ class Cropper:
         origin = np.clip(origin - (outer - size) / scales / 2, 0, np.maximum(extent - filled / scales, 0))
         image = scene.read_resized((*origin, *(origin + filled / scales)), (int(filled[0]), int(filled[1])))
         boxes = (boxes - np.tile(origin, 2)) * np.tile(scales, 2)
-        objects = Objects(boxes, labels, np.where(row["points"], POINT_TOLERANCE, 1.0), np.array(row["crowds"], bool))
+        objects = Objects(boxes, labels, np.where(row["points"], POINT_TOLERANCE, 1.0), is_crowd)
         image = image.convert("RGB")
         return *(_rotate(image, objects, angle, size) if angle else (image, objects)), float(scales.mean())
 

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from accelerate.tracking import get_available_trackers
 from accelerate.utils import send_to_device
 
 from skyground.console import console, notice, progress_bar
+from skyground.data.builder import LabelledSet
 from skyground.data.expressions import describe
 from skyground.hub.export import push
 from skyground.memory import keep_freed_memory
@@ -22,6 +24,7 @@ from skyground.modeling import compiled_layers, is_worth_compiling
 from skyground.processing import has_native_bfloat16
 from skyground.sharing import LONGEST_WAIT, is_main_process, is_shared
 from skyground.training.batches import BATCHES, all_classes
+from skyground.training.model_labels import fill_in, load_teacher
 from skyground.training.optimization import WeightAverage, follow_schedule, make_optimizer
 from skyground.training.publishing import draw_batch, draw_curves, publish
 from skyground.training.recipe import Recipe
@@ -63,6 +66,7 @@ class Trainer:
             self.sources, self.validation = self._load_data()
             sets = [data for _, data in self.sources]
             check_labels_unchanged(self.progress, sets, self.folder)
+            sets = self._fill_in(sets)
             torch.manual_seed(recipe.seed)
             self.origin = open_origin(self.state_file, recipe, all_classes(sets, recipe))
         self.model, self.processor = self.origin.model, self.origin.processor
@@ -142,6 +146,14 @@ class Trainer:
                 for line in (f"{role} on {name}: {first}", *(f"  {line}" for line in others)):
                     self._say(line)
         return sources, validation
+
+    def _fill_in(self, sets: list[LabelledSet]) -> list[LabelledSet]:
+        name = str(self.recipe.teacher)
+        teacher = cache(lambda: load_teacher(name, self.accelerator.device))
+        return [
+            fill_in(data, source.fill_in, teacher, name, self.folder / "model-labels") if source.fill_in else data
+            for source, data in zip(self.recipe.sources.values(), sets, strict=True)
+        ]
 
     def _count_steps(self) -> int:
         if self.settings.epochs is None:

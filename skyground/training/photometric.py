@@ -9,6 +9,7 @@ from PIL import Image, ImageFilter
 from skyground.training.recipe import Augmentation
 
 LUMA = np.array([0.299, 0.587, 0.114])
+FEWEST_PIXELS, MOST_COARSENING = 10, 4.0
 
 
 def recolour(image: Image.Image, settings: Augmentation, rng: np.random.Generator) -> Image.Image:
@@ -25,7 +26,14 @@ def recolour(image: Image.Image, settings: Augmentation, rng: np.random.Generato
     return image.convert("RGB", tuple(np.column_stack([matrix, np.full(3, offset)]).flatten().tolist()))
 
 
-def degrade(image: Image.Image, settings: Augmentation, rng: np.random.Generator) -> Image.Image:
+def degrade(image: Image.Image, object_side: float, settings: Augmentation, rng: np.random.Generator) -> Image.Image:
+    """`object_side` is that of a typical object in the image, which must stay recognisable."""
+    if rng.random() < settings.coarsen:
+        factor = np.clip(object_side / FEWEST_PIXELS, 1, MOST_COARSENING) ** rng.uniform(0.4, 1)
+        coarse = image.resize(
+            (math.ceil(image.width / factor), math.ceil(image.height / factor)), Image.Resampling.BICUBIC
+        )
+        image = coarse.resize(image.size, Image.Resampling.BILINEAR)
     if rng.random() < settings.gamma:
         curve = 255 * np.linspace(0, 1, 256) ** math.exp(rng.uniform(-0.5, 0.5))
         image = image.point(curve.round().astype(int).tolist() * 3)

@@ -79,6 +79,7 @@ class Augmentation(Section):
     grey: Share = 0.1
     swap_channels: Share = 0.0
     blur: Share = 0.1
+    coarsen: Share = 0.0
     gamma: Share = 0.0
     compression: Share = 0.0
     shapes: Share = 0.0
@@ -89,6 +90,14 @@ class Augmentation(Section):
 
     def changed_by(self, changes: dict[str, Any]) -> "Augmentation":
         return Augmentation(**{**dict(self), **changes})
+
+
+class FillIn(Section):
+    """How the teacher labels one class of a source."""
+
+    threshold: Annotated[float, Field(gt=0, le=1)] = 0.5
+    scales: Annotated[list[PositiveFloat], Field(min_length=1)] = [1.0]
+    points: bool = False
 
 
 class Source(Section):
@@ -105,6 +114,7 @@ class Source(Section):
     classes: list[str] | None = None
     partly_labelled: list[str] = []
     labelled_from: dict[str, PositiveFloat] = {}
+    fill_in: dict[str, FillIn] = {}
     augmentation: dict[str, Any] = {}
 
     @field_validator("partly_labelled")
@@ -112,10 +122,10 @@ class Source(Section):
     def _name_naturally(cls, names: list[str]) -> list[str]:
         return [natural_name(name) for name in names]
 
-    @field_validator("labelled_from")
+    @field_validator("labelled_from", "fill_in")
     @classmethod
-    def _key_naturally(cls, sides: dict[str, float]) -> dict[str, float]:
-        return {natural_name(name): side for name, side in sides.items()}
+    def _key_naturally(cls, by_class: dict[str, Any]) -> dict[str, Any]:
+        return {natural_name(name): value for name, value in by_class.items()}
 
     @field_validator("augmentation")
     @classmethod
@@ -172,6 +182,8 @@ class Recipe(Section):
     weigh_by_size: bool = False
     exclusive_classes: bool = False
     any_object: bool = False
+    teacher: str | None = None
+    leave_out: list[str] = []
     validation: Source | None = None
     augmentation: Augmentation = Augmentation()
     optimization: Optimization = Optimization()
@@ -187,10 +199,18 @@ class Recipe(Section):
     def validation_sources(self) -> dict[str, Source]:
         own = {"validation": self.validation} if self.validation else {}
         return own | {
-            name: source.model_copy(update={"split": source.validation_split, "fraction": 1.0, "exclude": []})
+            name: source.model_copy(
+                update={"split": source.validation_split, "fraction": 1.0, "exclude": [], "fill_in": {}}
+            )
             for name, source in self.sources.items()
             if source.validation_split
         }
+
+    @model_validator(mode="after")
+    def _check_teacher(self) -> "Recipe":
+        if self.teacher is None and any(source.fill_in for source in self.sources.values()):
+            raise ValueError("`fill_in` needs a `teacher`: the detector that does the labelling")
+        return self
 
     @field_validator("license")
     @classmethod

@@ -25,6 +25,8 @@ def load_source(source: Source, recipe: Recipe, is_validation: bool = False) -> 
     _refuse_strangers(root, "rename", () if is_validation else renamed, loaded.classes)
     _refuse_strangers(root, "labelled_from", source.labelled_from, classes)
     _refuse_typos(root, classes, own)
+    left_out = [natural_name(name) for name in recipe.leave_out]
+    classes = [name for name in classes if name not in left_out]
 
     def relabel(row: dict[str, Any]) -> dict[str, Any]:
         row = {**row, "labels": [renamed.get(label, label) for label in row["labels"]]}
@@ -36,10 +38,10 @@ def load_source(source: Source, recipe: Recipe, is_validation: bool = False) -> 
 
     rows = loaded.rows.select(_choose_images(loaded, source, root, recipe.seed))
     chosen = replace(
-        loaded, rows=rows.map(relabel, features=rows.features) if renamed or source.classes else rows, classes=classes
+        loaded, rows=rows.map(relabel, features=rows.features) if renamed or classes != own else rows, classes=classes
     )
     if not any(chosen.rows["labels"]):
-        if any(rows["labels"]):
+        if any(rows["labels"]) and not left_out:
             raise ValueError(f"{root}: none of its boxes is of the `classes`; it has {', '.join(own)}")
         if not source.classes:
             raise ValueError(f"{root}: has no boxes; to train on it as background, name its absent `classes`")

@@ -37,7 +37,7 @@ def validate(
     boxed = {name: loaded for name, loaded in sources.items() if not loaded.data.has_texts}
     predictions = dict(zip(boxed, _predict_and_fit(finder, list(boxed.values()), recipe), strict=True))
     scores = {
-        name: scoring.score_boxes(*_by_class(predictions[name], loaded, model.config), model.config)
+        name: scoring.score_boxes(*by_class(predictions[name], loaded, model.config), model.config)
         if name in boxed
         else scoring.score_expressions(finder, loaded.data)
         for name, loaded in sources.items()
@@ -80,7 +80,7 @@ def _predict_and_fit(
         scoring.predict_boxes(finder, replace(data, classes=everything) if asks_everything else data)
         for _, data in sources
     ]
-    outcomes = [Outcomes.judge(*_by_class(*pair, config)) for pair in zip(predictions, sources, strict=True)]
+    outcomes = [Outcomes.judge(*by_class(*pair, config)) for pair in zip(predictions, sources, strict=True)]
     if is_fixed or not any(own.is_right.any() for own in outcomes):
         config.class_thresholds = config.class_thresholds or earlier or None
         return predictions
@@ -96,7 +96,7 @@ def _predict_and_fit(
     return predictions
 
 
-def _by_class(
+def by_class(
     predictions: Sequence[Predicted], loaded: LoadedSource, config: SkygroundConfig
 ) -> tuple[list[Predicted], list[Reference]]:
     """Every box once for each of the source's classes that it answers to: a bus counts as a vehicle too."""
