@@ -1,6 +1,7 @@
 # Teach a detector your own classes. See docs/training.md.
 output_dir: runs/finetune
 start: {checkpoint: rs-dino-nano}
+keep_classes: true
 model: {freeze_text_encoder: true}
 sources:
   own: {dataset: coco, root: data, split: train}

@@ -3,6 +3,7 @@
 from .configuration_base import SkygroundConfig
 from .configuration_fr import FRGroundingConfig
 from .configuration_rs_dino import RSDinoConfig
+from .dino_lessons import lesson_changes, lesson_config
 from .modeling_base import SAFE_LOADING, TEXT_ENCODER_PREFIX, SkygroundModel
 from .modeling_fr import FRForObjectDetection, FRForVisualGrounding
 from .modeling_rs_dino import RSDinoForObjectDetection
@@ -23,4 +24,6 @@ __all__ = [
     "compiled_layers",
     "fast_paths_are_on",
     "is_worth_compiling",
+    "lesson_changes",
+    "lesson_config",
 ]

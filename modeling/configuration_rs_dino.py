@@ -60,6 +60,15 @@ class RSDinoConfig(SkygroundConfig):
     bbox_loss_coefficient: float = 5.0
     giou_loss_coefficient: float = 2.0
 
+    lessons: list[dict[str, Any]] | None = None
+    taught_labels: list[str] | None = None
+    # Only a lesson sets these.
+    prompt_label_ids: list[int] | None = None
+    lesson_roles: dict[str, str] | None = None
+    lesson_tokens: dict[str, list[list[int]]] | None = None
+    lesson_scale: float = 1.0
+    drops_below: float = 1.0
+
     def __post_init__(self, **kwargs: Any) -> None:
         # Stored apart, so that raising `num_queries` on a trained checkpoint changes no weight's shape.
         self.num_learned_queries = self.num_learned_queries or self.num_queries

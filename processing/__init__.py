@@ -14,6 +14,7 @@ from .image_pixels import (
     Window,
 )
 from .image_stretch import UNSTRETCHED, StretchLimits, is_featureless
+from .lesson_answers import ADDS, DROPS, FINDS, WRONG_PREFIX, Revision
 from .pipeline_base import Outcome, ScenePipeline, box_dict, rows_in
 from .pipeline_detection import DetectionPipeline, FixedClassPipeline
 from .pipeline_grounding import GroundingPipeline, named_class
@@ -34,14 +35,18 @@ from .processing_base import SkygroundProcessor
 from .processing_fr import FRGroundingProcessor
 from .processing_rs_dino import RSDinoProcessor
 from .runtime_precision import fast_dtype, has_native_bfloat16
-from .scene_detections import areas, intersections, iou
+from .scene_detections import Detections, areas, intersections, iou, share_inside
+from .scene_scaling import choose_scale, square_size
 from .scene_tiling import plan_some_tiles, plan_tiles
 from .text_labelling import rescale
-from .text_prompts import check_expressions, check_labels, spoken
+from .text_prompts import check_expressions, check_labels, spoken, tokenize_labels
 from .text_vocabulary import ANY_OBJECT, Vocabulary
 
 __all__ = [
+    "ADDS",
     "ANY_OBJECT",
+    "DROPS",
+    "FINDS",
     "NOT_SEARCHED",
     "PHOTO_ENDINGS",
     "SAMPLE_SIDE",
@@ -50,9 +55,11 @@ __all__ = [
     "SWEEP_SIDE",
     "UNSTRETCHED",
     "WGS84",
+    "WRONG_PREFIX",
     "ArraySource",
     "Bands",
     "DetectionPipeline",
+    "Detections",
     "FRGroundingProcessor",
     "FixedClassPipeline",
     "Georeference",
@@ -64,6 +71,7 @@ __all__ = [
     "PixelSource",
     "RSDinoProcessor",
     "ReadingWarning",
+    "Revision",
     "Row",
     "ScenePipeline",
     "SkygroundProcessor",
@@ -76,6 +84,7 @@ __all__ = [
     "box_dict",
     "check_expressions",
     "check_labels",
+    "choose_scale",
     "doubts_by_text",
     "fast_dtype",
     "has_native_bfloat16",
@@ -92,10 +101,13 @@ __all__ = [
     "public_name",
     "rescale",
     "rows_in",
+    "share_inside",
     "sidecars",
     "spoken",
+    "square_size",
     "start_opening",
     "survey_image",
+    "tokenize_labels",
     "with_sidecars",
     "without_secrets",
 ]

@@ -1,14 +1,17 @@
 """The `zero-shot-object-detection` pipeline: all labels at once, on an image of any size."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
 
+from .lesson_answers import own_vocabulary
 from .naming_words import Question, question_for
 from .pipeline_base import ScenePipeline, box_dict
+from .pipeline_lessons import Answers, search_with_lessons
 from .pipeline_naming import Naming
 from .pipeline_notices import SkygroundWarning
-from .pipeline_predictors import Predictor, fixed_class_predictor, prompt_predictor
+from .pipeline_predictors import Predictor, fixed_class_predictor, lesson_predictor, prompt_predictor
 from .runtime_grouping import Job
 from .runtime_overlap import fetch_later
 from .scene_detections import Detections
@@ -16,7 +19,7 @@ from .scene_resuming import TileStore, remembering
 from .scene_scaling import InputSize, choose_scale
 from .scene_scanning import Detect, Scanner, Share, Tile, TileResult
 from .scene_small_objects import SmallObjects
-from .scene_tile_reader import Answer, TileReader
+from .scene_tile_reader import Answer, TileReader, check_limits
 from .text_labelling import PromptLabelling, VocabularyLabelling
 from .text_prompts import check_labels
 from .text_vocabulary import ANY_OBJECT
@@ -39,6 +42,21 @@ class DetectionPipeline(ScenePipeline):
     def check_text(self, text: Any) -> list[str]:
         return check_labels(text)
 
+    def _forward_in_memory(self, group: list[Job], settings: dict[str, Any]) -> Answers:
+        if not getattr(self.model.config, "lessons", None):
+            return super()._forward_in_memory(group, settings)
+
+        def scan(number: int | None, jobs: list[Job], own_settings: dict[str, Any]) -> Answers:
+            pipeline = self
+            if number is not None:
+                pipeline = copy.copy(self)
+                pipeline.model = self.model.lessons[number]
+            answers = ScenePipeline._forward_in_memory(pipeline, jobs, own_settings)
+            settings["batch_size"] = own_settings["batch_size"]  # it may have been halved
+            return answers
+
+        return search_with_lessons(scan, self.model.config, group, settings)
+
     def _forward(
         self,
         jobs: list[Job],
@@ -54,10 +72,7 @@ class DetectionPipeline(ScenePipeline):
     ) -> list[tuple[Detections, list[str]]]:
         config = self.model.config
         threshold = config.threshold if threshold is None else threshold
-        if not 0 <= threshold <= 1:
-            raise ValueError(f"the threshold must be from 0 to 1, not {threshold}")
-        if top_k is not None and top_k < 1:
-            raise ValueError(f"top_k must be at least 1, not {top_k}")
+        check_limits(threshold, top_k)
         if nms_threshold is not None and not 0 <= nms_threshold <= 1:
             raise ValueError(f"nms_threshold must be from 0 to 1, not {nms_threshold}")
 
@@ -82,8 +97,8 @@ class DetectionPipeline(ScenePipeline):
         else:
             # Our own training never resizes as the processor does, so that is only for converted weights.
             input_size = None if config.trained_labels else InputSize.of(self.processor.image_processor)
-            resolutions = config.ground_resolutions
-            scales = [choose_scale(source, resolutions, input_size) if scale is None else scale for source in sources]
+            known = (config.ground_resolutions, input_size, getattr(config, "lesson_scale", 1.0))
+            scales = [choose_scale(source, *known) if scale is None else scale for source in sources]
             by_source = scanner.scan(sources, scales, input_size)
         places = {place: questions[label] for place, label in enumerate(labelling.labels) if label in questions}
         answers = []
@@ -116,16 +131,18 @@ class DetectionPipeline(ScenePipeline):
             if len(untrained) == len(labels):
                 raise OSError(failure)
             return {}
-        vocabulary = self.vocabulary
+        vocabulary = own_vocabulary(self.model.config)
         return {label: question_for(label, vocabulary) for label in untrained}
 
     def _labelling(self, labels: list[str], needs_proposals: bool = False) -> PromptLabelling:
-        vocabulary = self.vocabulary
+        vocabulary = own_vocabulary(self.model.config)
         if getattr(self.model.config, "full_prompt", False) and vocabulary.classes:
             return VocabularyLabelling(labels, vocabulary, needs_proposals)
         return PromptLabelling(sorted(labels), vocabulary)
 
     def _predictor(self, labels: list[str]) -> Predictor:
+        if self.model.config.prompt_label_ids:
+            return lesson_predictor(self.model, labels)
         return prompt_predictor(self.model, self.processor.tokenizer, labels, self.predictors)
 
     def _detect_tiles(self, predict: Predictor, reader: TileReader, tiles: list[Tile]) -> Iterator[TileResult]:

@@ -26,7 +26,10 @@ class PromptedDetector(nn.Module):
     def forward(self, pixels: Tensor) -> list[tuple[Tensor, Tensor]]:
         """For each prompt, `label_logits` (B, Q, L) and `pred_boxes` (B, Q, 4)."""
         image = self.model.encode_images(pixels) if len(self.prompts) > 1 else None
-        outputs = [self.model(pixels, ids, image_features=image, text_features=text) for ids, text in self.prompts]
+        outputs = [
+            self.model(pixels, ids, image_features=image, text_features=text, with_lessons=False)
+            for ids, text in self.prompts
+        ]
         return [(output.label_logits, output.pred_boxes) for output in outputs]
 
 
@@ -46,6 +49,17 @@ def prompt_predictor(
 
     cache.clear()
     return cache.setdefault(tuple(labels), predict)
+
+
+def lesson_predictor(lesson: Detector, classes: list[str]) -> Predictor:
+    """A lesson's stored prompt has its classes in sort order."""
+    text, columns = lesson.text_encoder(), torch.tensor([classes.index(name) for name in sorted(classes)])
+
+    def predict(pixels: Tensor) -> list[Answer]:
+        output = lesson.detect(lesson.encode_images(pixels), text)
+        return [Answer(output.label_logits, output.pred_boxes, columns)]
+
+    return predict
 
 
 def fixed_class_predictor(model: FixedClassDetector, labels: list[str]) -> Predictor:

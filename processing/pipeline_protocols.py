@@ -69,8 +69,15 @@ class Detector(Model, Protocol):
     text_encoder: Callable[..., Features]
 
     def __call__(
-        self, pixel_values: Tensor, input_ids: Tensor, *, image_features: Features, text_features: Features
+        self,
+        pixel_values: Tensor,
+        input_ids: Tensor,
+        *,
+        image_features: Features,
+        text_features: Features,
+        with_lessons: bool,
     ) -> DetectorOutput: ...
+    def detect(self, image: Features, text: Features) -> DetectorOutput: ...
 
 
 class FixedClassDetector(Model, Protocol):

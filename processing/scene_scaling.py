@@ -38,15 +38,18 @@ def square_size(source: PixelSource) -> tuple[float, float]:
 
 
 def choose_scale(
-    source: PixelSource, trained_resolutions: Sequence[float] | None, input_size: InputSize | None = None
+    source: PixelSource,
+    trained_resolutions: Sequence[float] | None,
+    input_size: InputSize | None = None,
+    usual_scale: float = 1.0,
 ) -> float:
     """The factor that brings a scene into the model's range of metres a pixel, or a small image to its input size."""
     if source.georeference is None or trained_resolutions is None:
-        return max(input_size.scale_for(square_size(source)), 1.0) if input_size else 1.0
+        return max(input_size.scale_for(square_size(source)), 1.0) if input_size else usual_scale
     resolution = source.georeference.resolution(source.width, source.height)
     finest, coarsest = trained_resolutions
     scale = resolution / min(max(resolution, finest), coarsest)
-    known = f"the model knows {finest:g} to {coarsest:g} m"
+    known = f"the model knows {finest:g} m" if finest == coarsest else f"the model knows {finest:g} to {coarsest:g} m"
     if scale > MAX_ENLARGEMENT:
         source.note(f"{resolution:.3g} m a pixel is too coarse to trust, as {known}; searched at its own size")
         return 1.0

@@ -29,6 +29,13 @@ class Answer(NamedTuple):
     columns: Tensor  # L: each label's place among those of all prompts
 
 
+def check_limits(threshold: float, top_k: int | None) -> None:
+    if not 0 <= threshold <= 1:
+        raise ValueError(f"the threshold must be from 0 to 1, not {threshold}")
+    if top_k is not None and top_k < 1:
+        raise ValueError(f"top_k must be at least 1, not {top_k}")
+
+
 def distinct_rows(boxes: Tensor, scores: Tensor, labels: Tensor, nms_threshold: float) -> Tensor:
     """NMS within each label, then across labels for boxes that plainly show one object. Best first."""
     rows = batched_nms(boxes, scores, labels, nms_threshold)

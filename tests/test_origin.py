@@ -34,7 +34,7 @@ def as_released(state):
     """What 0.2.0 wrote: the tensors and the progress, and nothing else about the start."""
     with safe_open(state, "pt") as file:
         progress = json.loads(file.metadata()["progress"])
-    del progress["labels_digest"]
+    del progress["labels_digest"], progress["recipe"]["keep_classes"]
     tensors = {key: tensor.clone() for key, tensor in load_file(state).items() if not key.startswith("origin/")}
     save_file(tensors, state, {"format_version": "1", "progress": json.dumps(progress)})
 

@@ -246,7 +246,7 @@ class Trainer:
                 is_best = self.progress.best_score is None or score >= self.progress.best_score
                 self.progress.best_score = score if is_best else self.progress.best_score
             if self.accelerator.is_main_process and (is_best or not (self.folder / "model").exists()):
-                publish(self.origin, self.recipe, scores, self.folder / "model")
+                publish(self.origin, self.recipe, self.sources, scores, self.folder / "model")
         if self.validation:
             self._save()
 

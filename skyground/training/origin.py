@@ -12,14 +12,17 @@ import torch
 from torch import Tensor
 from transformers import AutoConfig
 
+from skyground.console import notice
 from skyground.hub.cards import licence_of, public_origin
-from skyground.hub.loading import FAMILIES, locate_model
-from skyground.modeling import RSDinoForObjectDetection, SkygroundModel
+from skyground.hub.loading import FAMILIES, load_model, locate_model
+from skyground.modeling import RSDinoConfig, RSDinoForObjectDetection, SkygroundModel
 from skyground.processing import RSDinoProcessor, SkygroundProcessor
+from skyground.sharing import is_main_process
+from skyground.training.lessons import finder_of, visual_weights
 from skyground.training.recipe import Recipe
 from skyground.training.starting import start_model
 
-FILE_PREFIX = "file/"
+FILE_PREFIX, KEPT_PREFIX = "file/", "kept/"
 DESCRIPTION = "origin.json"
 # A state of format 1 holds every weight but no config, and the bundled detector has had another shape since.
 RELEASED_DETECTOR, RELEASED_CONFIG = "rs-dino-nano", "rs-dino-nano-0.2.0.json"
@@ -29,6 +32,7 @@ RELEASED_DETECTOR, RELEASED_CONFIG = "rs-dino-nano", "rs-dino-nano-0.2.0.json"
 class Origin:
     model: SkygroundModel  # to train
     processor: SkygroundProcessor
+    kept: RSDinoForObjectDetection | None  # the untouched detector, if the trained model is to become its lesson
     name: str  # for the card
     licence: str | None
     stored: dict[str, Tensor]  # what the state holds of all this
@@ -41,17 +45,31 @@ class Origin:
             model, processor = _start_as_released(recipe, classes)
         else:
             model, processor = start_model(recipe, classes)
+        kept = None
+        if checkpoint and isinstance(model, RSDinoForObjectDetection):
+            if recipe.keep_classes and state_format is None:
+                kept = _keep_classes(model, checkpoint, classes)
+            _drop_lessons(model, is_lost=kept is None)
         name, licence = public_origin(checkpoint or recipe.start.backbone), checkpoint and licence_of(checkpoint)
         description = {
             "architecture": type(model).__name__,
             "config": model.config.to_dict(),
+            "kept": kept and kept.config.to_dict(),
             "name": name,
             "licence": licence,
         }
-        return cls(model, processor, name, licence, _stored_files(processor, description))
+        stored = _stored_files(processor, description)
+        if kept:  # the state already has what is frozen in both
+            frozen = {key for key, weight in model.named_parameters() if not weight.requires_grad}
+            own = model.state_dict()
+            for key, tensor in kept.state_dict().items():
+                if not (key in frozen and tensor.equal(own[key])):
+                    stored[KEPT_PREFIX + key] = tensor
+        return cls(model, processor, kept, name, licence, stored)
 
     @classmethod
-    def restore(cls, recipe: Recipe, stored: dict[str, Tensor]) -> Self:
+    def restore(cls, recipe: Recipe, stored: dict[str, Tensor], weights: Mapping[str, Tensor]) -> Self:
+        """`weights` are the trained model's."""
         with tempfile.TemporaryDirectory() as folder:
             for name, content in _part(stored, FILE_PREFIX).items():
                 (Path(folder) / Path(name).name).write_bytes(content.numpy().tobytes())
@@ -59,7 +77,36 @@ class Origin:
             model_class, processor_class, _ = FAMILIES[description["architecture"]]
             processor = processor_class.from_pretrained(folder, trust_remote_code=False)
         model = model_class(model_class.config_class.from_dict({**description["config"], **recipe.model})).float()
-        return cls(model, processor, description["name"], description["licence"], stored)
+        kept = None
+        if description["kept"]:
+            kept = RSDinoForObjectDetection(RSDinoConfig.from_dict(description["kept"])).float().eval()
+            held = {**weights, **_part(stored, KEPT_PREFIX)}
+            kept.load_state_dict({key: held[key] for key in kept.state_dict()})
+        return cls(model, processor, kept, description["name"], description["licence"], stored)
+
+
+def _keep_classes(
+    model: RSDinoForObjectDetection, checkpoint: str, classes: list[str]
+) -> RSDinoForObjectDetection | None:
+    """Returns the checkpoint as it is, and leaves `model` a copy that knows only the new data's classes."""
+    kept, _ = load_model(checkpoint, dtype=torch.float32)
+    if not isinstance(kept, RSDinoForObjectDetection):  # it gives only its backbone
+        return None
+    model.load_state_dict(visual_weights(finder_of(kept, classes)), strict=False)
+    model.config.update({"trained_labels": None, "taught_labels": None, "full_prompt": True})
+    if model.config.class_thresholds == kept.config.class_thresholds:
+        model.config.class_thresholds = None
+    return kept
+
+
+def _drop_lessons(model: RSDinoForObjectDetection, is_lost: bool) -> None:
+    config = model.config
+    if model.lessons and is_lost and is_main_process():
+        notice("this run trains one network, which will not know what the checkpoint's lessons taught")
+    if (taught := config.taught_labels) and (known := config.trained_labels):
+        config.trained_labels = {name: own for name, own in known.items() if name not in taught}
+    config.lessons = config.taught_labels = None
+    del model.lessons[:]
 
 
 def _is_released_detector(checkpoint: str) -> bool:

@@ -1,10 +1,11 @@
 """What a run leaves for people: a validated model folder with its card, and pictures of a batch and its curves."""
 
+import copy
 import json
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from matplotlib.figure import Figure
 from PIL import Image, ImageDraw
@@ -12,23 +13,33 @@ from PIL import Image, ImageDraw
 from skyground.files import replacing
 from skyground.hub.cards import Validation, write_card
 from skyground.hub.export import save_complete
+from skyground.modeling import SkygroundModel
 from skyground.training.crops import Crop
+from skyground.training.lessons import Detector, add_lesson, as_lesson
 from skyground.training.origin import Origin
 from skyground.training.recipe import Recipe
-from skyground.training.validation import HEADLINES
+from skyground.training.validation import HEADLINES, LoadedSource
 
 CROPS_IN_A_ROW, MOST_CROPS, MOST_CAPTIONS = 4, 16, 12
 
 
-def publish(origin: Origin, recipe: Recipe, scores: dict[str, Any] | None, folder: Path) -> None:
+def publish(
+    origin: Origin, recipe: Recipe, sources: Sequence[LoadedSource], scores: dict[str, Any] | None, folder: Path
+) -> None:
     validated = recipe.validation_sources().values()
     names = ", ".join(dict.fromkeys(source.dataset for source in validated))
     splits = ", ".join(dict.fromkeys(Path(source.split).name for source in validated))
     validation = Validation(names, splits, scores) if scores else None
     datasets = list(dict.fromkeys(source.dataset for source in recipe.sources.values()))
+    model: SkygroundModel = origin.model
+    if origin.kept:
+        # A class that the data only lacks stays with the untouched detector.
+        found = dict.fromkeys(label for _, data in sources for labels in data.rows["labels"] for label in labels)
+        model = copy.deepcopy(origin.kept)
+        add_lesson(model, origin.processor, as_lesson(cast(Detector, origin.model), origin.processor, found))
     with replacing(folder) as scratch:
-        save_complete(origin.model, origin.processor, scratch)
-        write_card(scratch, origin.model, origin.name, datasets, recipe.license or origin.licence, validation)
+        save_complete(model, origin.processor, scratch)
+        write_card(scratch, model, origin.name, datasets, recipe.license or origin.licence, validation)
         if scores:
             (scratch / "metrics.json").write_text(json.dumps(scores, indent=2) + "\n", encoding="utf-8")
 

@@ -177,6 +177,7 @@ class Recipe(Section):
     data_root: str = "."
     seed: NonNegativeInt = 0
     start: Start = Start()
+    keep_classes: bool = False
     model: dict[str, Any] = {}
     sources: Annotated[dict[str, Source], Field(min_length=1)]
     weigh_by_size: bool = False

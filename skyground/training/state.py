@@ -92,6 +92,8 @@ def open_run(path: Path, recipe: Recipe) -> RunProgress:
         return RunProgress(settings)
     progress = read_progress(path)
     stored = _flatten(Recipe.model_validate({**progress.recipe, "license": None}).model_dump(mode="json"))
+    if "keep_classes" not in progress.recipe:  # it began before there were lessons, and stays one network
+        del settings["keep_classes"], stored["keep_classes"]
     wanted = _flatten(settings)
     for key in sorted(stored.keys() | wanted.keys()):
         if stored.get(key) != wanted.get(key) and not FREE_TO_CHANGE.fullmatch(key):
@@ -107,7 +109,7 @@ def open_origin(path: Path, recipe: Recipe, classes: list[str]) -> Origin:
         return Origin.begin(recipe, classes)
     parts = _read_parts(path)
     if "origin" in parts:
-        return Origin.restore(recipe, {name: own.clone() for name, own in parts["origin"].items()})
+        return Origin.restore(recipe, {name: own.clone() for name, own in parts["origin"].items()}, parts["model"])
     return Origin.begin(recipe, classes, int(_read_metadata(path)["format_version"]))
 
 
