@@ -49,7 +49,7 @@ def choose_scale(
     resolution = source.georeference.resolution(source.width, source.height)
     finest, coarsest = trained_resolutions
     scale = resolution / min(max(resolution, finest), coarsest)
-    known = f"the model knows {finest:g} m" if finest == coarsest else f"the model knows {finest:g} to {coarsest:g} m"
+    known = f"the model knows {finest:.3g} to {coarsest:.3g} m"
     if scale > MAX_ENLARGEMENT:
         source.note(f"{resolution:.3g} m a pixel is too coarse to trust, as {known}; searched at its own size")
         return 1.0

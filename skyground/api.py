@@ -28,6 +28,8 @@ try:
     )
     from skyground.scene.findings import Findings
     from skyground.scene.search import detect, ground
+    from skyground.teaching.results import Teaching
+    from skyground.teaching.teacher import teach
 finally:
     if _was_collecting:
         gc.enable()
@@ -48,9 +50,11 @@ __all__ = [
     "RSDinoProcessor",
     "ReadingWarning",
     "SkygroundWarning",
+    "Teaching",
     "UntrainedLabelWarning",
     "convert",
     "detect",
     "ground",
     "pipeline",
+    "teach",
 ]

@@ -14,7 +14,7 @@ from typing import NoReturn, ParamSpec
 
 import typer
 
-from skyground.cli import demo, describe, detect, evaluate, ground, hub, rewrite, serve, train
+from skyground.cli import demo, describe, detect, evaluate, ground, hub, rewrite, serve, teach, train
 from skyground.text import printable
 
 Parameters = ParamSpec("Parameters")
@@ -22,6 +22,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.demo,
     "detect": detect.detect,
     "ground": ground.ground,
+    "teach": teach.teach,
     "train": train.train,
     "eval": evaluate.evaluate,
     "describe": describe.describe,

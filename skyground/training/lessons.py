@@ -7,7 +7,7 @@ import torch
 
 from skyground.data.vocabulary import plural
 from skyground.modeling import RSDinoForObjectDetection, lesson_changes, lesson_config
-from skyground.processing import FINDS, WRONG_PREFIX, SkygroundProcessor, Vocabulary, tokenize_labels
+from skyground.processing import ADDS, FINDS, WRONG_PREFIX, SkygroundProcessor, Vocabulary, tokenize_labels
 
 Detector = RSDinoForObjectDetection
 NOT_COPIED = ("text_encoder.", "lessons.")
@@ -67,6 +67,15 @@ def add_lesson(detector: Detector, processor: SkygroundProcessor, lesson: Detect
     lesson.config.threshold = config.threshold  # its own lie in `class_thresholds`, and are rescaled to this
     detector.lessons.append(lesson.to(detector.device).requires_grad_(False).eval())
     _record(detector)
+
+
+def withdraw(detector: Detector, name: str) -> None:
+    """Undo the latest correction of a class."""
+    for lesson in reversed(_lessons(detector)):
+        if _roles(lesson).get(name) == ADDS or WRONG_PREFIX + name in _roles(lesson):
+            _silence(detector, lesson, [name])
+            _record(detector)
+            return
 
 
 def finder_of(detector: Detector, names: Collection[str]) -> Detector:
