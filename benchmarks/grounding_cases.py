@@ -136,7 +136,7 @@ class Stage:
                 rows.append({"label": thing.label, "box": box_dict(thing.box)})
                 continue
             score = self.rng.uniform(0.55, 0.98)
-            copies = [(0, 0.02, score)]
+            copies: list[tuple[Any, float, float]] = [(0, 0.02, score)]
             copies += [(0, 0.06, score * self.rng.uniform(0.4, 0.9))] * (self.rng.random() < 0.15)
             elsewhere = self.rng.uniform(thing.size, self.extent - thing.size) - thing.centre
             copies += [(np.tile(elsewhere, 2), 0.1, self.rng.uniform(0.05, 0.3))] * (self.rng.random() < 0.15)

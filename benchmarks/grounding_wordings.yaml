@@ -39,7 +39,7 @@ validation:
   frame: "{}|{}|mind tracking down {}?|my colleague wants a rectangle on {}|{}, if you would be so kind|hunt down {}"
   plural frame: "{}|round up {}|{}, if you would be so kind"
   position: the {n} tucked into the {cell}|the {n} occupying the {cell} region|{n} @ {cell}|the {n} off in the {cell} bit
-  extreme: the {n} pushed furthest toward the {side}|the {n} hugging the {side} margin most closely|the {n} that beats all others to the {side}|absolute {side}most {n}
+  extreme: the {n} pushed furthest toward the {side}|the {n} hugging the {side} margin most closely|the {n} that beats all others to the {side}
   ordinal: "sweeping in from the {side}, the {th} {n}|the {th} {n} as tallied from the {side}|{n} ranked {th} from the {side} margin"
   largest: the bulkiest {n}|the {n} that dwarfs the rest|the {n} hogging the most ground
   smallest: the puniest {n}|the {n} with the least bulk|the teeniest {n}

@@ -40,7 +40,7 @@ def _jobs(folder: Path, is_tiny: bool) -> Iterator[Job]:
     sides = (64, 96, 128) if is_tiny else (256, 800, 12_000 if ON_GPU else 4000)
     (small, usual, large), many = sides, 2 if is_tiny else 512 if ON_GPU else 16
     photos, twenty = {side: inputs.write_photo(folder, side) for side in sides}, inputs.labels(20)
-    detector, grounder = skyground.pipeline(DETECTION), skyground.pipeline(GROUNDING)
+    detector, grounder = skyground.pipeline(DETECTION), skyground.pipeline(GROUNDING, "fr-chagavlf-nano")
 
     for side, count in ((usual, 1), (usual, 20), (usual, 200), (small, 20)):
         yield Job(

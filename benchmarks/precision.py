@@ -37,7 +37,8 @@ def main(
     boxes = load_labelled("nwpu", root, split)
     sentences = load_labelled("expressions", root, split) if split == "test" else describe(boxes, 8, 0)
     for dtype in dtypes.split(","):
-        detector, grounder = (skyground.pipeline(task, dtype=getattr(torch, dtype)) for task in (DETECTION, GROUNDING))
+        detector = skyground.pipeline(DETECTION, dtype=getattr(torch, dtype))
+        grounder = skyground.pipeline(GROUNDING, "fr-chagavlf-nano", dtype=getattr(torch, dtype))
         with WideProducts() if detector.device.type == "cpu" and dtype != "float32" else nullcontext():
             predictions, grounded = (
                 scoring.predict_boxes(detector, boxes),

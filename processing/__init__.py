@@ -23,6 +23,7 @@ from .pipeline_notices import (
     IgnoredWordWarning,
     ImageWarning,
     LowScoreWarning,
+    NothingFitsWarning,
     ReadingWarning,
     Row,
     SkygroundWarning,
@@ -31,9 +32,13 @@ from .pipeline_notices import (
     join_doubts,
     without_secrets,
 )
+from .pipeline_ranker import DETECTOR_FOLDER, HEAT_MAP_NOTICE, RankingPipeline, stored_detector
 from .processing_base import SkygroundProcessor
 from .processing_fr import FRGroundingProcessor
+from .processing_ranker import BoxRankerProcessor
 from .processing_rs_dino import RSDinoProcessor
+from .ranker_candidates import PATCH_MARGIN, PATCH_SIDE, Pool, read_patches
+from .ranker_words import NUMBER_WORDS, split_words
 from .runtime_precision import fast_dtype, has_native_bfloat16
 from .scene_detections import Detections, areas, intersections, iou, share_inside
 from .scene_scaling import choose_scale, square_size
@@ -45,9 +50,14 @@ from .text_vocabulary import ANY_OBJECT, Vocabulary
 __all__ = [
     "ADDS",
     "ANY_OBJECT",
+    "DETECTOR_FOLDER",
     "DROPS",
     "FINDS",
+    "HEAT_MAP_NOTICE",
     "NOT_SEARCHED",
+    "NUMBER_WORDS",
+    "PATCH_MARGIN",
+    "PATCH_SIDE",
     "PHOTO_ENDINGS",
     "SAMPLE_SIDE",
     "SAMPLE_WINDOWS",
@@ -58,6 +68,7 @@ __all__ = [
     "WRONG_PREFIX",
     "ArraySource",
     "Bands",
+    "BoxRankerProcessor",
     "DetectionPipeline",
     "Detections",
     "FRGroundingProcessor",
@@ -67,9 +78,12 @@ __all__ = [
     "IgnoredWordWarning",
     "ImageWarning",
     "LowScoreWarning",
+    "NothingFitsWarning",
     "Outcome",
     "PixelSource",
+    "Pool",
     "RSDinoProcessor",
+    "RankingPipeline",
     "ReadingWarning",
     "Revision",
     "Row",
@@ -99,13 +113,16 @@ __all__ = [
     "plan_some_tiles",
     "plan_tiles",
     "public_name",
+    "read_patches",
     "rescale",
     "rows_in",
     "share_inside",
     "sidecars",
+    "split_words",
     "spoken",
     "square_size",
     "start_opening",
+    "stored_detector",
     "survey_image",
     "tokenize_labels",
     "with_sidecars",

@@ -59,6 +59,14 @@ class Georeference:
         pixel = self.pixel(width, height)
         return None if pixel is None else max(pixel.width, pixel.height)
 
+    def steps_on_the_ground(self, x: float, y: float) -> np.ndarray:
+        """Metres east and south (the rows) for a step of one pixel right and one down (the columns), at a place."""
+        box = np.array([[x, y, x + 1, y + 1]])
+        longitude, latitude = np.radians(self.corners(box, WGS84)[0, 0])
+        east = [-np.sin(longitude), np.cos(longitude), 0]
+        south = [np.sin(latitude) * np.cos(longitude), np.sin(latitude) * np.sin(longitude), -np.cos(latitude)]
+        return np.array([east, south]) @ self._sides(box)[0, :2].T
+
     def _sides(self, boxes: np.ndarray) -> np.ndarray:
         """Each box's sides as vectors in space, (N, 4, 3) clockwise from its top."""
         longitude, latitude = np.moveaxis(np.radians(self.corners(boxes, WGS84)), -1, 0)

@@ -15,7 +15,7 @@ from .image_downloads import fetch, with_retries
 from .image_georeference import Georeference
 from .image_locations import TemporaryPath, is_url, public_name, sidecars, with_sidecars
 from .image_photos import PhotoSource, is_photo, photo_reader, read_header, read_orientation
-from .image_pixels import ArraySource, PixelSource, viewed_array
+from .image_pixels import ArraySource, PixelSource, is_source, viewed_array
 from .image_raster_files import RasterFile
 from .image_rasters import RasterSource
 from .image_stretch import StretchLimits
@@ -55,7 +55,7 @@ def start_opening(
     stretch: str | StretchLimits | None = None,
     timeout: float | None = 120,
 ) -> Opening:
-    if isinstance(image, PixelSource):
+    if is_source(image):
         return _opened(image)
     limits = stretch if stretch is None or isinstance(stretch, StretchLimits) else StretchLimits.parse(stretch)
     if isinstance(image, Image.Image):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise, product
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self, TypeGuard
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
@@ -144,6 +144,11 @@ class PixelSource:
             finite = np.asarray(np.isfinite(bands).all(2))
             valid = finite if valid is None else valid & finite
         return bands, valid
+
+
+def is_source(image: object) -> TypeGuard[PixelSource]:
+    """Not by its class: each folder's code has its own copy of that, and a ranker passes sources to its detector."""
+    return hasattr(image, "read_resized")
 
 
 class ArraySource(PixelSource):

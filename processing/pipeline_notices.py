@@ -50,6 +50,12 @@ class LowScoreWarning(SkygroundWarning):
     doubt = "low score"
 
 
+class NothingFitsWarning(LowScoreWarning):
+    """No object is as the sentence describes. A box that is returned is only the nearest miss."""
+
+    doubt = "nothing fits"
+
+
 class ImageWarning(SkygroundWarning):
     """The image does not suit the model, or could not be searched in full."""
 

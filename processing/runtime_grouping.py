@@ -8,7 +8,7 @@ from operator import length_hint
 from typing import Any, NamedTuple
 
 from .image_opening import start_opening
-from .image_pixels import PixelSource
+from .image_pixels import PixelSource, is_source
 from .runtime_overlap import one_behind, reader_count
 
 MOST_PIXELS = 1 << 25  # a group ends with the image that takes it past this
@@ -61,7 +61,7 @@ class Grouper:
             if group and not self.mixes_texts and text != group[0].text:
                 yield group
                 group, pixels = [], 0
-            is_ours = not isinstance(image, PixelSource)
+            is_ours = not is_source(image)
             group.append(Pending(decoders.submit(opening.finish), text, max(count - number, 0), is_ours))
             pixels += opening.pixel_count
             # A generator may refill its array, or close its source, as soon as it is asked for the next.

@@ -10,6 +10,8 @@ try:
     from skyground.hub.loading import pipeline
     from skyground.hub.registration import register
     from skyground.modeling import (
+        BoxRankerConfig,
+        BoxRankerForVisualGrounding,
         FRForObjectDetection,
         FRForVisualGrounding,
         FRGroundingConfig,
@@ -17,10 +19,12 @@ try:
         RSDinoForObjectDetection,
     )
     from skyground.processing import (
+        BoxRankerProcessor,
         FRGroundingProcessor,
         IgnoredWordWarning,
         ImageWarning,
         LowScoreWarning,
+        NothingFitsWarning,
         ReadingWarning,
         RSDinoProcessor,
         SkygroundWarning,
@@ -37,6 +41,9 @@ finally:
 register()
 
 __all__ = [
+    "BoxRankerConfig",
+    "BoxRankerForVisualGrounding",
+    "BoxRankerProcessor",
     "FRForObjectDetection",
     "FRForVisualGrounding",
     "FRGroundingConfig",
@@ -45,6 +52,7 @@ __all__ = [
     "IgnoredWordWarning",
     "ImageWarning",
     "LowScoreWarning",
+    "NothingFitsWarning",
     "RSDinoConfig",
     "RSDinoForObjectDetection",
     "RSDinoProcessor",

@@ -62,7 +62,9 @@ def build_app(detector: str | None = None, grounder: str | None = None, device: 
 
     @cache
     def finder(task: str) -> Any:
-        return pipeline(task, detector if task == DETECTION else grounder, device)
+        if task == DETECTION:
+            return pipeline(task, detector, device)
+        return pipeline(task, grounder or finder(DETECTION), device)
 
     def find(path: str | None, mode: str, text: str, on_progress: OnProgress) -> Findings:
         _check_upload(path)

@@ -13,6 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import skyground
 from skyground.data.synthetic import Placed, draw_scene
+from skyground.training.ranker.running import make_processor
 
 REPOSITORY = Path(__file__).parent.parent
 REAL_DATA = REPOSITORY.parent / "shared" / "data"
@@ -73,6 +74,13 @@ def tiny_fr(model_class=skyground.FRForVisualGrounding, tokenizer=None, **change
     model = model_class(skyground.FRGroundingConfig(**{**tiny_encoders(), **TINY_FR, **changes}))
     image_processor = transformers.ViTImageProcessor(size={"height": 64, "width": 64})
     return model.eval(), skyground.FRGroundingProcessor(image_processor, tokenizer or tiny_tokenizer())
+
+
+def tiny_ranker():
+    torch.manual_seed(0)
+    sizes = {"pointer_dim": 8, "condition_dim": 8, "patch_dim": 4}
+    config = skyground.BoxRankerConfig(text_config=tiny_encoders()["text_config"], **sizes)
+    return skyground.BoxRankerForVisualGrounding(config).eval(), make_processor(tiny_tokenizer())
 
 
 def shaken(model):

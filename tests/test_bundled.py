@@ -16,6 +16,7 @@ from skyground.data.synthetic import demo_scene
 from skyground.processing import iou
 
 PAGES = ["README.md", "docs/detecting.md", "model_cards/rs-dino-nano.md", "model_cards/fr-chagavlf-nano.md"]
+PAGES += ["docs/grounding.md", "model_cards/box-ranker-nano.md"]
 
 
 @pytest.fixture(scope="module")
@@ -67,9 +68,10 @@ def test_the_demo_answers_its_own_questions(run, tmp_path, scene):
 
 def test_checkpoints_are_small_and_describe_themselves():
     folders = sorted(path.parent for path in REPOSITORY.glob("checkpoints/*/config.json"))
-    assert [folder.name for folder in folders] == ["fr-chagavlf-nano", "rs-dino-nano"]
+    assert [folder.name for folder in folders] == ["box-ranker-nano", "fr-chagavlf-nano", "rs-dino-nano"]
     for folder in folders:
         assert (folder / "model.safetensors").stat().st_size <= 40e6
+    for folder in folders[1:]:  # the ranker has no classes of its own
         assert len(json.loads((folder / "config.json").read_text())["trained_labels"]) == 10
 
 

@@ -103,9 +103,9 @@ def test_ground_writes_the_same_formats_and_heat_maps(run, inputs, grounder_fold
     assert Image.open("heat.png").height > Image.open("plain.png").height + 400
 
 
-def test_the_wrong_kind_of_model_is_named(run, inputs, detector_folder):
-    status, _, err = run("ground", "photo.jpg", "--model", detector_folder, "--text", "the ship")
-    assert status == 1 and "not visual-grounding" in err
+def test_the_wrong_kind_of_model_is_named(run, inputs, grounder_folder):
+    status, _, err = run("detect", "photo.jpg", "--model", grounder_folder, "--labels", "ship")
+    assert status == 1 and "not zero-shot-object-detection" in err
 
 
 def test_describe_then_eval_scores_both_families(run, tmp_path, drawn_dataset, detector_folder, grounder_folder):

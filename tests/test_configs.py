@@ -22,6 +22,7 @@ SIZES = {
     },
     "fr-detector": FR_SIZES,
     "fr-grounding": FR_SIZES,
+    "box-ranker": {"pointer_dim": 8, "condition_dim": 8, "patch_dim": 4},
 }
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from helpers import REPOSITORY, corners, noise
+from helpers import REPOSITORY, corners, noise, tiny_ranker
 from huggingface_hub import HfApi, ModelCard
 from PIL import Image
 from test_conversion import save_grounding_dino
@@ -33,24 +33,30 @@ for folder, task, text in json.loads(sys.argv[1]):
     for auto in ["AutoModel"] + ["AutoModelForZeroShotObjectDetection"] * (config.model_type == "rs-dino"):
         model = getattr(transformers, auto).from_pretrained(folder, trust_remote_code=True)
         assert type(model).__name__ == config.architectures[0]
-        assert type(model.image_encoder.backbone.network.swin.encoder.layers[0].blocks[0]).__name__ == "FastSwinBlock"
+        fast_layer = "FastFeedForward" if config.model_type == "box-ranker" else "FastSwinBlock"
+        assert fast_layer in {type(module).__name__ for module in model.modules()}
     print(json.dumps(transformers.pipeline(task, folder, trust_remote_code=True)("photo.jpg", text, threshold=0)))
 for snippet in sys.argv[2:]:
     exec(snippet)
 """
 
 
+@pytest.mark.filterwarnings("ignore::skyground.NothingFitsWarning")
 def test_exported_folders_predict_offline_without_skyground(
     tmp_path, run, detector_folder, grounder_folder, detector, grounder
 ):
+    model, processor = tiny_ranker()
+    ranker = skyground.pipeline(model=model, processor=processor, detector=detector)
+    ranker.save_pretrained(tmp_path / "own")
     Image.fromarray(noise(150, 200)).save(photo := tmp_path / "photo.jpg")
     snippets = []
-    for name, folder in (("detector", detector_folder), ("grounder", grounder_folder)):
+    for name, folder in (("detector", detector_folder), ("grounder", grounder_folder), ("ranker", tmp_path / "own")):
         assert run("export", "--model", folder, "--out", tmp_path / name)[0] == 0
         snippets.append(
             re.search("```python(.*?)```", (tmp_path / name / "README.md").read_text(), re.S)[1].replace("MODEL", name)
         )
     jobs = [["detector", detector.task, ["ship"]], ["grounder", grounder.task, ["the ship"]]]
+    jobs.append(["ranker", ranker.task, ["the ship"]])
     environment = {
         **os.environ,
         "HF_HOME": str(tmp_path / "empty"),
@@ -62,8 +68,8 @@ def test_exported_folders_predict_offline_without_skyground(
     )
     assert result.returncode == 0, result.stderr[-3000:]
     lines = result.stdout.splitlines()
-    assert len(lines) == 4
-    for line, finder, (_, _, text) in zip(lines, (detector, grounder), jobs, strict=False):
+    assert len(lines) == 6
+    for line, finder, (_, _, text) in zip(lines, (detector, grounder, ranker), jobs, strict=False):
         np.testing.assert_allclose(corners(json.loads(line)), corners(finder(photo, text, threshold=0)), atol=1e-3)
 
 

@@ -155,7 +155,7 @@ def test_the_default_calls_use_only_what_apples_mps_has(monkeypatch):
             dtypes.update(leaf.dtype for leaf in tree_leaves(result) if isinstance(leaf, torch.Tensor))
             return result
 
-    subjects = [skyground.pipeline(task, device="cpu") for task in ("zero-shot-object-detection", "visual-grounding")]
+    subjects = [skyground.pipeline(model=name, device="cpu") for name in ("rs-dino-nano", "fr-chagavlf-nano")]
     subjects += [skyground.pipeline(None, model, "cpu", processor=own) for model, own in (tiny_rs_dino(), tiny_fr())]
     monkeypatch.setattr(torch.Tensor, "is_cpu", False, raising=False)
     monkeypatch.setattr(torch, "inference_mode", torch.no_grad)  # which shows composite operators' parts

@@ -25,20 +25,20 @@ def ground(
     inputs: Inputs,
     text: Annotated[list[str], Option(help='Such as "the ship on the left". Repeat the option for more.')],
     model: OptionalModel = None,
-    top_k: Annotated[int, Option(min=1, help="How many boxes for each text.")] = 1,
+    top_k: Annotated[int | None, Option(min=1, help="The best so many for each text, fitting or not.")] = None,
     area: Area = None,
     mosaic: Mosaic = None,
     out: Out = None,
     format: Format = None,
     plot: Plot = None,
-    heat_maps: Annotated[bool, Option("--heat-maps", help="Add each pyramid level's heat maps to the plot.")] = False,
+    heat_maps: Annotated[bool, Option("--heat-maps", help="Use the paper's model, and plot its heat maps.")] = False,
     bands: Bands = None,
     stretch: Stretch = None,
     device: Device = None,
     dtype: Dtype = None,
     resume: Resume = True,
 ) -> None:
-    """Find the one box that a sentence describes."""
+    """Find the object that a sentence describes, or for a plural all that fit."""
     from skyground.cli.results import Destinations, check_failures
     from skyground.scene import search
 

@@ -28,6 +28,20 @@ def _phrasing() -> dict[str, Any]:
     return yaml.safe_load(files(__package__).joinpath("phrasing.yaml").read_text(encoding="utf-8"))
 
 
+def is_held_out(template: str) -> bool:
+    """Whether a lower-case template, with N for its noun and L for a landmark, has a wording kept from training."""
+    return _held_out_wordings().search(template) is not None
+
+
+@cache
+def _held_out_wordings() -> re.Pattern[str]:
+    entries = _phrasing().values()
+    pairs = [pair for entry in entries for pair in (entry.values() if isinstance(entry, dict) else [entry])]
+    wordings = {wording for trained, held_out in pairs for wording in {*held_out.split("|")} - {*trained.split("|")}}
+    cores = (wording.removeprefix("the ").replace("{}", "").replace("I am", "i am").strip() for wording in wordings)
+    return re.compile(rf"\b({'|'.join(sorted(cores))})\b")
+
+
 def choose_facts(labels: Sequence[str], boxes: np.ndarray, count: int, rng: np.random.Generator) -> list[Fact]:
     """Up to `count` different facts. Kinds come up by their weights, however many facts each has."""
     facts = find_facts(labels, boxes)

@@ -36,6 +36,11 @@ def plural(name: str) -> str:
     return re.sub(r"(?<=[^aeiou])y$", "ie", name) + "s"
 
 
+def named_classes() -> list[str]:
+    """The classes that have synonyms."""
+    return list(_vocabulary()["synonyms"])
+
+
 def singular_wordings(name: str) -> list[str]:
     synonyms = _vocabulary()["synonyms"].get(name)
     return [name, *(_entries(synonyms) if synonyms else [])]

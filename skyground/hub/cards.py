@@ -79,6 +79,7 @@ def write_card(
         task=model.pipeline_task,
         is_grounding=is_grounding,
         is_rs_dino=model.config.model_type == "rs-dino",
+        is_ranker=model.config.model_type == "box-ranker",
         origin=public_origin(origin),
         training_data=datasets,
         classes=list(model.config.trained_labels or {}),

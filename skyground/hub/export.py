@@ -11,9 +11,10 @@ from safetensors.torch import save_file
 
 from skyground.files import NEW_FOLDER, check_output, replacing
 from skyground.hub.cards import find_card, write_card
-from skyground.hub.loading import load_model
+from skyground.hub.loading import load_model, own_detector
 from skyground.hub.onnx import export_onnx
-from skyground.modeling import TEXT_ENCODER_PREFIX
+from skyground.modeling import TEXT_ENCODER_PREFIX, BoxRankerForVisualGrounding
+from skyground.processing import DETECTOR_FOLDER
 
 ONNX_FILE = "model.onnx"
 
@@ -35,6 +36,8 @@ def export(name: str, folder: Path, external_text_encoder: str | None = None, on
         if external_text_encoder:
             _compact(model, scratch, external_text_encoder)
             return
+        if isinstance(model, BoxRankerForVisualGrounding):
+            export(own_detector(name), scratch / DETECTOR_FOLDER)
         if (card := find_card(name)) and "skyground" in card.read_text(encoding="utf-8"):
             shutil.copyfile(card, scratch / "README.md")
         else:

@@ -1,5 +1,6 @@
 """From a model's name to a pipeline. Code in a checkpoint is never run: the installed classes read its weights."""
 
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 import torch
 from huggingface_hub.utils import HFValidationError
 from safetensors import SafetensorError
-from transformers import PreTrainedConfig
+from transformers import Pipeline, PreTrainedConfig
 
 from skyground.hub.conversion import CONVERTIBLE_TYPES, HUB_OPTIONS, convert
 from skyground.modeling import (
+    BoxRankerForVisualGrounding,
     FRForObjectDetection,
     FRForVisualGrounding,
     RSDinoForObjectDetection,
@@ -18,24 +20,29 @@ from skyground.modeling import (
     fast_paths_are_on,
 )
 from skyground.processing import (
+    BoxRankerProcessor,
     DetectionPipeline,
     FixedClassPipeline,
     FRGroundingProcessor,
     GroundingPipeline,
+    RankingPipeline,
     RSDinoProcessor,
     ScenePipeline,
     SkygroundProcessor,
     fast_dtype,
+    stored_detector,
 )
 
 Device = torch.device | str | int | None
 
 DETECTION, GROUNDING = "zero-shot-object-detection", "visual-grounding"
-BUNDLED = {DETECTION: "rs-dino-nano", GROUNDING: "fr-chagavlf-nano"}
+TASKS, HEAT_MAPS = (DETECTION, GROUNDING), "heat maps"
+BUNDLED = {DETECTION: "rs-dino-nano", GROUNDING: "box-ranker-nano", HEAT_MAPS: "fr-chagavlf-nano"}
 FAMILIES: dict[str, tuple[type[SkygroundModel], type[SkygroundProcessor], type[ScenePipeline]]] = {
     "RSDinoForObjectDetection": (RSDinoForObjectDetection, RSDinoProcessor, DetectionPipeline),
     "FRForObjectDetection": (FRForObjectDetection, FRGroundingProcessor, FixedClassPipeline),
     "FRForVisualGrounding": (FRForVisualGrounding, FRGroundingProcessor, GroundingPipeline),
+    "BoxRankerForVisualGrounding": (BoxRankerForVisualGrounding, BoxRankerProcessor, RankingPipeline),
 }
 
 
@@ -99,6 +106,67 @@ def _device_type(device: Device) -> str:
     return "cuda" if torch.cuda.is_available() and (device or 0) >= 0 else "cpu"
 
 
+def _class_of(model: Any, hub: dict[str, Any]) -> Any:
+    """Of a model, a pipeline's model or a name; None if skyground has no such class."""
+    if not isinstance(model, str | Path):
+        return type(model.model if isinstance(model, Pipeline) else model)
+    config = read_config(model, **hub)
+    if config.get("model_type") in CONVERTIBLE_TYPES:
+        return RSDinoForObjectDetection
+    family = FAMILIES.get((config.get("architectures") or [""])[0])
+    return family and family[0]
+
+
+def own_detector(ranker: str | Path | SkygroundModel, **hub: Any) -> str:
+    """The detector that a ranker's folder holds, or else the bundled one."""
+    folder = stored_detector(locate_model(ranker), **hub) if isinstance(ranker, str | Path) else None
+    return str(folder or BUNDLED[DETECTION])
+
+
+def _ranking_pipeline(
+    task: str | None,
+    model: Any,
+    device: Device,
+    dtype: torch.dtype | str | None,
+    processor: SkygroundProcessor | None,
+    model_kwargs: dict[str, Any] | None,
+    options: dict[str, Any],
+) -> RankingPipeline | None:
+    """None if another pipeline is meant. `device` and `dtype` are the detector's: the ranker is fastest on the CPU."""
+    hub = {key: options[key] for key in HUB_OPTIONS if key in options}
+    ranker = BUNDLED[GROUNDING] if model is None else model
+    model_class = None if task == DETECTION else _class_of(ranker, hub)
+    others = {key: value for key, value in options.items() if key not in (*HUB_OPTIONS, "detector")}
+    load_detector = partial(_as_detector, device=device, dtype=dtype)
+    if model_class is BoxRankerForVisualGrounding:
+        given, downloading = options.get("detector"), {key: hub[key] for key in hub.keys() - {"revision"}}
+        detector = load_detector(given) if given else lambda: load_detector(own_detector(ranker, **hub), **downloading)
+    elif task == GROUNDING and getattr(model_class, "pipeline_task", None) == DETECTION:
+        detector = load_detector(model, processor=processor, model_kwargs=model_kwargs, **hub)
+        ranker, processor, model_kwargs = BUNDLED[GROUNDING], None, None
+    else:
+        return None
+    if isinstance(ranker, str | Path):
+        loaded, own_processor = load_model(ranker, **{"dtype": torch.float32, **hub, **(model_kwargs or {})})
+    elif processor is None:
+        raise ValueError("a model object needs its processor too")
+    else:
+        loaded, own_processor = ranker, processor
+    return RankingPipeline(
+        model=loaded,
+        processor=processor or own_processor,
+        task=GROUNDING,
+        device=loaded.device,
+        detector=detector,
+        for_heat_maps=partial(pipeline, GROUNDING, BUNDLED[HEAT_MAPS], device, dtype) if model is None else None,
+        **others,
+    )
+
+
+def _as_detector(model: Any, **options: Any) -> Any:
+    return model if isinstance(model, Pipeline) else pipeline(DETECTION, model, **options)
+
+
 def pipeline(
     task: str | None = None,
     model: str | Path | SkygroundModel | None = None,
@@ -111,13 +179,17 @@ def pipeline(
     """As `transformers.pipeline`. `model` is a bundled name, a folder, a Hub id, or a model with its `processor`.
 
     Without a `dtype`, a GPU works in half precision, and so does a CPU that has bfloat16 if the checkpoint allows.
+    A detector grounds with the bundled ranker. A ranker uses the `detector` that is given, or that its folder holds,
+    or else the bundled one.
     """
-    if task not in BUNDLED and (task is not None or model is None):
-        raise ValueError(f"the task must be {' or '.join(BUNDLED)}, not {task!r}")
+    if task not in TASKS and (task is not None or model is None):
+        raise ValueError(f"the task must be {' or '.join(TASKS)}, not {task!r}")
     if isinstance(device, str):
         _check_device(device)
         device = torch.device(device)
     name = BUNDLED[str(task)] if model is None else model
+    if ranking := _ranking_pipeline(task, model, device, dtype, processor, model_kwargs, options):
+        return ranking
     if isinstance(name, str | Path):
         hub = {key: options.pop(key) for key in HUB_OPTIONS if key in options}
         if dtype is None and fast_paths_are_on():

@@ -34,7 +34,7 @@ def export_onnx(model: SkygroundModel, processor: SkygroundProcessor, path: Path
         side, paddings = processor.image_processor.size["height"], {"input_ids": 0, "attention_mask": 0}
         outputs = ["scores", "pred_boxes"]
     else:
-        raise ValueError("the pre-training detector has no ONNX export")
+        raise ValueError("the pre-training detector and the ranker have no ONNX export")
     text = processor(text=["ship"])
     inputs = {"pixel_values": torch.zeros(1, 3, side, side)}
     for name, padding in paddings.items():

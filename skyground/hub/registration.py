@@ -4,17 +4,23 @@ import transformers
 from transformers.pipelines import PIPELINE_REGISTRY
 
 from skyground.modeling import (
+    BoxRankerConfig,
+    BoxRankerForVisualGrounding,
     FRForObjectDetection,
     FRForVisualGrounding,
     FRGroundingConfig,
     RSDinoConfig,
     RSDinoForObjectDetection,
 )
-from skyground.processing import FRGroundingProcessor, GroundingPipeline, RSDinoProcessor
+from skyground.processing import BoxRankerProcessor, FRGroundingProcessor, GroundingPipeline, RSDinoProcessor
 
 
 def register() -> None:
-    for config, processor in ((RSDinoConfig, RSDinoProcessor), (FRGroundingConfig, FRGroundingProcessor)):
+    for config, processor in (
+        (RSDinoConfig, RSDinoProcessor),
+        (FRGroundingConfig, FRGroundingProcessor),
+        (BoxRankerConfig, BoxRankerProcessor),
+    ):
         transformers.AutoConfig.register(config.model_type, config, exist_ok=True)
         transformers.AutoProcessor.register(config, processor, exist_ok=True)
         config.register_for_auto_class()
@@ -24,6 +30,7 @@ def register() -> None:
         (RSDinoForObjectDetection, transformers.AutoModelForZeroShotObjectDetection),
         (FRForObjectDetection, transformers.AutoModelForObjectDetection),
         (FRForVisualGrounding, transformers.AutoModel),
+        (BoxRankerForVisualGrounding, transformers.AutoModel),
     ):
         auto_class.register(model.config_class, model, exist_ok=True)
         model.register_for_auto_class(auto_class)

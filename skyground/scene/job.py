@@ -1,5 +1,6 @@
 """Take files and mosaics through a pipeline: shared among processes, and with their finished work kept."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,7 @@ from skyground.sharing import Team, gathered, is_main_process, own_share, proces
 
 OnProgress = Callable[[int, int], None]
 LARGE_SHARE = 0.25  # of one process's fair part of the pixels, above which all work on a scene together
+ALL_THAT_FIT = sys.maxsize  # as `most_answers`, where the sentence itself says how many it wants
 SPARE_ANSWERS = 50  # for each sentence, since a model that sees a whole picture may answer outside the area
 
 
@@ -103,7 +105,7 @@ class Job:
     def _outcomes(self, images: list[Any], is_confined: bool, share: Any = None, **more: Any) -> Iterator[Outcome]:
         offered = {"on_progress": self._show_progress, "tile_store": self.journal, "share": share}
         options = {name: value for name, value in offered.items() if name in self.pipeline.model_options}
-        if self.most_answers is not None:
+        if self.most_answers is not None and self.most_answers != ALL_THAT_FIT:
             options["top_k"] = self.most_answers + SPARE_ANSWERS * is_confined
         return self.pipeline.outcomes(images, self.texts, **self.options, **options, **self.reading, **more)
 

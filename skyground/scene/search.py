@@ -1,19 +1,28 @@
 """`skyground.detect` and `skyground.ground`: files, folders and URLs through a pipeline."""
 
 import os
+import threading
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from functools import lru_cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
 from skyground.console import notice
 from skyground.hub.loading import DETECTION, GROUNDING, pipeline
-from skyground.processing import StretchLimits, check_expressions, check_labels, is_url
+from skyground.processing import (
+    HEAT_MAP_NOTICE,
+    RankingPipeline,
+    StretchLimits,
+    check_expressions,
+    check_labels,
+    is_url,
+)
 from skyground.scene.area_files import AreaLike, read_area
 from skyground.scene.findings import Findings, SceneFindings
 from skyground.scene.inputs import Inputs, by_public_name, list_inputs
-from skyground.scene.job import Job, OnProgress
+from skyground.scene.job import ALL_THAT_FIT, Job, OnProgress
 from skyground.scene.journal import Journal, digest
 from skyground.scene.mosaic import Mosaic
 from skyground.scene.planning import Plan, plan_search
@@ -55,7 +64,7 @@ def ground(
     inputs: Inputs,
     text: str | Sequence[str],
     model: Any = None,
-    top_k: int = 1,
+    top_k: int | None = None,
     *,
     area: AreaLike | None = None,
     mosaic: bool | None = None,
@@ -68,15 +77,33 @@ def ground(
     require_georeference: bool = False,
     on_progress: OnProgress | None = None,
 ) -> Findings:
-    """Find the best box, or the `top_k` best, for each sentence in each image or mosaic, or in its `area`."""
+    """Find what each sentence describes in each image or mosaic, or in its `area`. `model` may be a detector.
+
+    A ranker answers a plural with all that fit. Any other answer is the best box, or the `top_k` best.
+    """
     images, texts = list_inputs(inputs), check_expressions(text)
-    if top_k < 1:
+    if top_k is not None and top_k < 1:
         raise ValueError(f"top_k must be at least 1, not {top_k}")
     findings = Findings([], texts, "text", reading={"bands": bands, "stretch": stretch})
     plan = _plan(images, findings, area, mosaic)
-    grounder, options = _as_pipeline(GROUNDING, model, device, dtype), {"heat_maps": heat_maps}
-    job = Job(grounder, texts, options, findings.reading, findings.area, None, require_georeference, on_progress, top_k)
+    if model is None:
+        grounder = _default_grounder(device, dtype, threading.get_ident())
+    else:
+        grounder = _as_pipeline(GROUNDING, model, device, dtype)
+    options, most = {"heat_maps": heat_maps}, top_k or 1
+    if isinstance(grounder, RankingPipeline) and heat_maps:
+        grounder = grounder.for_heat_maps
+        notice(HEAT_MAP_NOTICE)
+    elif isinstance(grounder, RankingPipeline) and top_k is None:
+        options["plurals"], most = True, ALL_THAT_FIT
+    job = Job(grounder, texts, options, findings.reading, findings.area, None, require_georeference, on_progress, most)
     return _search(job, plan, findings, resume)
+
+
+@lru_cache(maxsize=1)
+def _default_grounder(device: Any, dtype: Any, thread: int) -> Any:
+    """Kept between calls, since it remembers the last image's boxes. Threads must not share its open file."""
+    return _as_pipeline(GROUNDING, None, device, dtype)
 
 
 def _as_pipeline(task: str, model: Any, device: Any, dtype: Any) -> Any:
@@ -112,16 +139,23 @@ def _search(job: Job, plan: Plan, findings: Findings, resume: bool | Journal) ->
 def _settings(job: Job) -> dict[str, str]:
     """For a report, which is handed on, so a model's folder goes by its own name alone."""
     model, area = job.pipeline.model, job.area and job.area.origin
-    name = model.name_or_path or type(model).__name__
-    if (folder := Path(name).resolve()).is_dir():
-        name = folder.parent.name if folder.name == "model" else folder.name
-    settings = {"model": name, **job.options, **job.reading, "area": area, "top_k": job.most_answers}
+    top_k = None if job.most_answers == ALL_THAT_FIT else job.most_answers
+    settings = {"model": _name_of(model), **job.options, **job.reading, "area": area, "top_k": top_k}
+    if isinstance(job.pipeline, RankingPipeline):  # this also loads it, in time for the job's fingerprint
+        settings["detector"] = _name_of(job.pipeline.detector.model)
     if settings.get("threshold", 0) is None:
         settings["threshold"] = model.config.threshold
     settings["precision"] = str(job.pipeline.autocast_dtype or model.dtype).removeprefix("torch.")
     with suppress(PackageNotFoundError):  # a checkout that is not installed
         settings["skyground"] = version("skyground")
     return {name: str(value) for name, value in settings.items() if value is not None and value is not False}
+
+
+def _name_of(model: Any) -> str:
+    name = model.name_or_path or type(model).__name__
+    if (folder := Path(name).resolve()).is_dir():
+        return folder.parent.name if folder.name == "model" else folder.name
+    return name
 
 
 def _collect(findings: Findings, plan: Plan, results: list[Searched]) -> None:

@@ -18,6 +18,7 @@ from skyground.processing import ANY_OBJECT, Vocabulary
 from skyground.training.crops import Crop, Cropper, SceneCache
 from skyground.training.mosaic import draw_crop
 from skyground.training.partial_labels import PartialLabels
+from skyground.training.ranker.batches import RankerBatches
 from skyground.training.recipe import Recipe
 from skyground.training.shapes import paste_shapes
 
@@ -224,8 +225,9 @@ def _targets(crop: Crop, asked: list[str]) -> dict[str, torch.Tensor]:
     return {"class_labels": places, "boxes": _fractions(crop, kept)}
 
 
-BATCHES: dict[str, type[Batches]] = {
+BATCHES: dict[str, type[Batches] | type[RankerBatches]] = {
     "rs-dino": PromptBatches,
     "fr-detector": FixedClassBatches,
     "fr-grounding": ExpressionBatches,
+    "box-ranker": RankerBatches,
 }

@@ -33,6 +33,7 @@ from skyground.training.starting import widen_resolutions
 from skyground.training.state import check_labels_unchanged, load_state, lock_run, open_origin, open_run, save_state
 from skyground.training.validation import LoadedSource, fit_on_training_images, headline, validate
 
+GROUNDERS = ("fr-grounding", "box-ranker")
 MOST_WORKERS = 12
 TIMED_STEPS = 20  # after which a run knows how long it will take
 
@@ -137,7 +138,7 @@ class Trainer:
         validation = {}
         for name, source in recipe.validation_sources().items():
             data = load_source(source, recipe, is_validation=True)
-            if recipe.architecture == "fr-grounding" and not data.has_texts:
+            if recipe.architecture in GROUNDERS and not data.has_texts:
                 data = describe(data, recipe.augmentation.expressions, recipe.seed)
             validation[name] = LoadedSource(source, data)
         for role, named in (("training", dict(zip(recipe.sources, sources, strict=True))), ("validation", validation)):
@@ -237,7 +238,7 @@ class Trainer:
                 torch.distributed.broadcast(tensor, 0)
         with self.average.applied():
             scores, is_best = None, True
-            if not self.validation and self.recipe.architecture != "fr-grounding":
+            if not self.validation and self.recipe.architecture not in GROUNDERS:
                 fit_on_training_images(self.model, self.processor, self.sources, self.recipe)
             if self.validation:
                 scores = validate(self.model, self.processor, self.validation, self.recipe)

@@ -16,7 +16,7 @@ FINAL_RATE = 0.02
 def make_optimizer(model: nn.Module, settings: Optimization) -> torch.optim.AdamW:
     rates = {
         "image_encoder.backbone.": settings.backbone_learning_rate,
-        TEXT_ENCODER_PREFIX: settings.text_learning_rate,
+        **dict.fromkeys((TEXT_ENCODER_PREFIX, "text_encoder.tuned."), settings.text_learning_rate),
         **dict.fromkeys(("rpn.", "roi_heads.stages."), settings.head_learning_rate),
         "": settings.learning_rate,
     }

@@ -50,7 +50,8 @@ class Origin:
             if recipe.keep_classes and state_format is None:
                 kept = _keep_classes(model, checkpoint, classes)
             _drop_lessons(model, is_lost=kept is None)
-        name, licence = public_origin(checkpoint or recipe.start.backbone), checkpoint and licence_of(checkpoint)
+        encoder = recipe.start.text_encoder if recipe.architecture == "box-ranker" else recipe.start.backbone
+        name, licence = public_origin(checkpoint or encoder), checkpoint and licence_of(checkpoint)
         description = {
             "architecture": type(model).__name__,
             "config": model.config.to_dict(),

@@ -23,9 +23,10 @@ from pydantic import (
 
 from skyground.data.label_files import read_text
 from skyground.data.vocabulary import natural_name
-from skyground.modeling import FRGroundingConfig, RSDinoConfig
+from skyground.modeling import BoxRankerConfig, FRGroundingConfig, RSDinoConfig
 
 Share = Annotated[float, Field(ge=0, le=1)]
+CONFIGS: dict[str, Any] = {"rs-dino": RSDinoConfig, "box-ranker": BoxRankerConfig}
 WHOLE_CROP_SETTINGS = {"crop_size", "mosaic", "shapes", "rewording", "absent_labels", "expressions"}
 # The Hub refuses a card with a licence that it does not list. Any other is `other`.
 HUB_LICENCES = """
@@ -172,7 +173,7 @@ class Optimization(Section):
 
 
 class Recipe(Section):
-    architecture: Literal["rs-dino", "fr-detector", "fr-grounding"] = "rs-dino"
+    architecture: Literal["rs-dino", "fr-detector", "fr-grounding", "box-ranker"] = "rs-dino"
     output_dir: str
     data_root: str = "."
     seed: NonNegativeInt = 0
@@ -230,7 +231,7 @@ class Recipe(Section):
     @field_validator("model")
     @classmethod
     def _check_model(cls, values: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
-        fields = (RSDinoConfig if info.data.get("architecture") == "rs-dino" else FRGroundingConfig).settings()
+        fields = CONFIGS.get(info.data.get("architecture", ""), FRGroundingConfig).settings()
         _refuse_unknown(values, fields)
         checked = {}
         for key, value in values.items():

@@ -10,6 +10,7 @@ import numpy as np
 
 from skyground.data.builder import BOX_COLUMNS, LabelledSet, load_labelled
 from skyground.data.vocabulary import natural_name
+from skyground.training.ranker.written import DIOR_BOXES, load_dior_boxes
 from skyground.training.recipe import Recipe, Source
 
 MISSPELT = 0.8  # the likeness to a class that a dataset has, above which a name that it lacks is taken for a typo
@@ -18,6 +19,8 @@ MISSPELT = 0.8  # the likeness to a class that a dataset has, above which a name
 def load_source(source: Source, recipe: Recipe, is_validation: bool = False) -> LabelledSet:
     """A small validation split may lack a class that `rename` names, so only training splits are held to them."""
     root = Path(recipe.data_root).expanduser() / Path(source.root).expanduser()
+    if source.dataset == DIOR_BOXES and recipe.architecture == "box-ranker":
+        return load_dior_boxes(root, source.split)
     loaded = load_labelled(source.dataset, root, source.split, quiet=True)
     renamed = {natural_name(old): natural_name(new) for old, new in source.rename.items()}
     own = [renamed.get(name, name) for name in loaded.classes]

@@ -13,6 +13,7 @@ from skyground.hub.conversion import CONVERTIBLE_TYPES
 from skyground.hub.loading import load_model, read_config
 from skyground.modeling import FRForObjectDetection, FRForVisualGrounding, RSDinoForObjectDetection
 from skyground.processing import FRGroundingProcessor, RSDinoProcessor, open_image
+from skyground.training.ranker.running import start_ranker
 from skyground.training.recipe import Recipe
 
 MODELS: dict[str, Any] = {
@@ -26,6 +27,8 @@ DETECTOR_SETTINGS = ("feature_strides", "pyramid_dim", "anchor_cells", "roi_dim"
 
 
 def start_model(recipe: Recipe, classes: list[str]) -> tuple[Any, Any]:
+    if recipe.architecture == "box-ranker":
+        return start_ranker(recipe)
     start, model_class = recipe.start, MODELS[recipe.architecture]
     settings = recipe.model
     source = None

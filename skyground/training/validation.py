@@ -13,6 +13,7 @@ from skyground.evaluation.thresholds import class_threshold, common_threshold
 from skyground.hub.loading import pipeline
 from skyground.modeling import SkygroundConfig, SkygroundModel
 from skyground.processing import ANY_OBJECT, DetectionPipeline, SkygroundProcessor, Vocabulary, areas, rescale
+from skyground.training.ranker.running import score_choices
 from skyground.training.recipe import Recipe, Source
 
 HEADLINES = ("mAP", "meanIoU")  # whichever a validation has picks the best checkpoint
@@ -33,6 +34,8 @@ def validate(
     model: SkygroundModel, processor: SkygroundProcessor, sources: Mapping[str, LoadedSource], recipe: Recipe
 ) -> dict[str, Any]:
     """One source's scores; or the means over several, with each one's own under `sources`."""
+    if recipe.architecture == "box-ranker":
+        return _summed_up({name: score_choices(model, processor, loaded.data) for name, loaded in sources.items()})
     finder = pipeline(model=model, processor=processor, device=model.device)
     boxed = {name: loaded for name, loaded in sources.items() if not loaded.data.has_texts}
     predictions = dict(zip(boxed, _predict_and_fit(finder, list(boxed.values()), recipe), strict=True))
@@ -42,6 +45,10 @@ def validate(
         else scoring.score_expressions(finder, loaded.data)
         for name, loaded in sources.items()
     }
+    return _summed_up(scores)
+
+
+def _summed_up(scores: dict[str, dict[str, Any]]) -> dict[str, Any]:
     if len(scores) == 1:
         return scores.popitem()[1]
     values = {key: [own[key] for own in scores.values() if own.get(key) is not None] for key in (*HEADLINES, "mAP50")}
