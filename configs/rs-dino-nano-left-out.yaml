@@ -5,3 +5,7 @@ leave_out: [swimming pool, wind turbine, baseball diamond, storage tank, tennis 
 sources: {tanks: null, turbines: null, pools: null, nwpu: {weight: 18}}
 optimization: {steps: 3000}
 cache_megabytes: 3000
+model:
+  cpu_bfloat16: true
+  naming_model: google/siglip2-base-patch16-224
+  naming_revision: 75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2

@@ -23,7 +23,7 @@ class RSDinoConfig(SkygroundConfig):
 
     naming_model: str | None = None
     naming_revision: str | None = None
-    naming_threshold: float = 0.3
+    naming_threshold: float = 0.42
 
     d_model: int = 256
     activation_function: str = "relu"

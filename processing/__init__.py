@@ -15,6 +15,9 @@ from .image_pixels import (
 )
 from .image_stretch import UNSTRETCHED, StretchLimits, is_featureless
 from .lesson_answers import ADDS, DROPS, FINDS, WRONG_PREFIX, Revision
+from .naming import Namer
+from .naming_regions import Framing, encode_boxes
+from .naming_words import question_for
 from .pipeline_base import Outcome, ScenePipeline, box_dict, rows_in
 from .pipeline_detection import DetectionPipeline, FixedClassPipeline
 from .pipeline_grounding import GroundingPipeline, named_class
@@ -73,11 +76,13 @@ __all__ = [
     "Detections",
     "FRGroundingProcessor",
     "FixedClassPipeline",
+    "Framing",
     "Georeference",
     "GroundingPipeline",
     "IgnoredWordWarning",
     "ImageWarning",
     "LowScoreWarning",
+    "Namer",
     "NothingFitsWarning",
     "Outcome",
     "PixelSource",
@@ -100,6 +105,7 @@ __all__ = [
     "check_labels",
     "choose_scale",
     "doubts_by_text",
+    "encode_boxes",
     "fast_dtype",
     "has_native_bfloat16",
     "image_size",
@@ -113,6 +119,7 @@ __all__ = [
     "plan_some_tiles",
     "plan_tiles",
     "public_name",
+    "question_for",
     "read_patches",
     "rescale",
     "rows_in",

@@ -1,7 +1,7 @@
 """Untrained labels: the detector proposes boxes, and an image-text model says which of them fit each label."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -18,13 +18,10 @@ from .text_labelling import rescale
 from .text_vocabulary import ANY_OBJECT, Vocabulary
 
 TEMPLATE = "a satellite image of a {}."
-# A trained class's boxes are all judged, since they are counted. Proposals are judged best first, within a budget.
-CLASS_FRAMING = Framing(ideal=2.5, widest=5.0, smallest_side=72)
-PROPOSAL_FRAMING = Framing(ideal=4.0, widest=10.0, smallest_side=96, most_windows=32)
-LEAST_JUDGED = 0.15  # the detector's score, below which no box is worth a look
 LOWEST_SCORE = 0.001
 SAME_MEANING = 0.95  # the likeness of two texts, above which one is no rival of the other
 MOST_SYNONYMS = 3
+TEMPERATURE = 1.5  # of the model's logits, which are surer than it is right
 SAME_BOX_IOU = 0.5
 PART_OF = 0.7  # the share of the smaller of two boxes that lies in the other, above which they are one object
 
@@ -37,6 +34,11 @@ class Named(NamedTuple):
 
 
 class Namer:
+    # A trained class's boxes are all judged, since they are counted. Proposals are judged best first, within a budget.
+    class_framing = Framing(ideal=2.5, widest=5.0, smallest_side=72)
+    proposal_framing = Framing(ideal=4.0, widest=10.0, smallest_side=96, most_windows=32)
+    least_judged = 0.15  # the detector's score, below which no box is worth a look
+
     def __init__(self, model: ImageTextModel, config: NamingConfig) -> None:
         self.model, self.config, self.vocabulary = model, config, Vocabulary.of(config)
         self.text_vectors: dict[str, Tensor] = {}
@@ -45,12 +47,12 @@ class Namer:
         self, source: PixelSource, found: Detections, questions: Mapping[int, Question], threshold: float
     ) -> Named:
         """`found` is every box of a scene, with the vocabulary's classes as its labels and kinds."""
-        self._encode(questions)
+        self.encode_texts(questions.values())
         by_class: dict[str, dict[int, Question]] = defaultdict(dict)
         for place, question in questions.items():
             lineage = [name for name in self.vocabulary.lineage(question.among) if name != ANY_OBJECT]
             by_class[lineage[-1] if lineage else ANY_OBJECT][place] = question
-        found = found[found.scores >= LEAST_JUDGED].best_first()
+        found = found[found.scores >= self.least_judged].best_first()
         novel = list(self._name_proposals(source, found, by_class.pop(ANY_OBJECT, {})))
         refined: list[Detections] = []
         for name, own in by_class.items():
@@ -70,9 +72,9 @@ class Namer:
             for place, question in questions.items()
         }
         is_needed = np.any(list(is_among.values()), 0)
-        for rows, regions in encode_boxes(self.model, source, found.boxes, CLASS_FRAMING, is_needed):
+        for rows, regions in encode_boxes(self.model, source, found.boxes, self.class_framing, is_needed):
             for place, question in questions.items():
-                fits = rescale(self._fit(regions, question), 0.5, self.config.threshold)
+                fits = rescale(self.fit(regions, question), 0.5, self.config.threshold)
                 scores = np.minimum(found.scores[rows], fits) * is_among[place][rows]
                 yield Detections(found.boxes[rows], scores, np.full(len(rows), place))
 
@@ -84,13 +86,13 @@ class Namer:
         proposals, named = found[found.labels == UNNAMED], found[found.labels != UNNAMED]
         # What the detector can name itself comes last, or the cars of a town would use up the windows.
         proposals = proposals[np.argsort(-proposals.scores * (1 - _best_match(proposals, named)), kind="stable")]
-        for rows, regions in encode_boxes(self.model, source, proposals.boxes, PROPOSAL_FRAMING):
+        for rows, regions in encode_boxes(self.model, source, proposals.boxes, self.proposal_framing):
             for place, question in questions.items():
-                scores = proposals.scores[rows] * self._fit(regions, question)
+                scores = proposals.scores[rows] * self.fit(regions, question)
                 scores = rescale(scores, self.config.naming_threshold, self.config.threshold)
                 yield Detections(proposals.boxes[rows], scores, np.full(len(rows), place))
 
-    def _fit(self, regions: Tensor, question: Question) -> np.ndarray:
+    def fit(self, regions: Tensor, question: Question) -> np.ndarray:
         """For each region, from 0 to 1. It is a half where the label draws with its best rival."""
         margins = torch.stack([self._margins(regions, contrast) for contrast in question.contrasts])
         return margins.amin(0).sigmoid().double().numpy()
@@ -102,10 +104,12 @@ class Namer:
             likeness, nearest_first = (rivals @ own).sort(descending=True)
             synonym_count = int((likeness[:MOST_SYNONYMS] >= SAME_MEANING).sum())
             rivals = rivals[nearest_first[synonym_count:]]
-        return self.model.logit_scale * (regions @ own - (regions @ rivals.T).amax(1))
+        # A rival may mean the same in other words, so in the long list the best one does not decide alone.
+        best_rivals = (regions @ rivals.T).topk(MOST_SYNONYMS if contrast.may_hold_synonyms else 1).values
+        return self.model.logit_scale * (regions @ own - best_rivals.mean(1)) / TEMPERATURE
 
-    def _encode(self, questions: Mapping[int, Question]) -> None:
-        contrasts = [contrast for question in questions.values() for contrast in question.contrasts]
+    def encode_texts(self, questions: Iterable[Question]) -> None:
+        contrasts = [contrast for question in questions for contrast in question.contrasts]
         texts = {text for contrast in contrasts for text in (contrast.text, *contrast.rivals)}
         if new := sorted(texts - self.text_vectors.keys()):
             vectors = self.model.encode_texts([TEMPLATE.format(text) for text in new])

@@ -12,6 +12,7 @@ from perfect import perfect_like
 
 import skyground
 from skyground.cli import main
+from skyground.processing import pipeline_naming
 from skyground.scene import search
 
 
@@ -125,3 +126,8 @@ def run_perfect(run, perfect, monkeypatch):
     """`skyground detect` for ships, with the perfect detector."""
     monkeypatch.setattr(search, "pipeline", lambda *_: perfect)
     return lambda *arguments: run("detect", "--labels", "ship", *arguments)
+
+
+@pytest.fixture(autouse=True)
+def no_large_download(monkeypatch):
+    monkeypatch.setattr(pipeline_naming, "fetch", lambda name, _: pytest.fail(f"a test would download {name}"))
