@@ -1,6 +1,6 @@
 """A detector's accuracy and counts on every labelled set, with default settings. docs/results.md has the figures.
 
-python benchmarks/accuracy.py DATA [--model M] [--part sets|sizes|wordings] [--validation] [--worst FOLDER]
+python benchmarks/accuracy.py DATA [--model M] [--part overhead|others|sizes|wordings] [--validation] [--worst FOLDER]
 """
 
 import argparse
@@ -8,10 +8,10 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 import skyground
 from skyground.data.builder import LabelledSet, load_labelled
@@ -35,7 +35,9 @@ OVERHEAD = {
     "pools": "swimming pool",
     "trees_naip": "tree",
 }
-MOST_RESIZED = 10  # images of a set
+PARTS = ["overhead", "others", "sizes", "wordings"]
+MOST_RESIZED, RESIZED_SIDE = 5, 448  # images of a set, and the side of their centres that is used
+NWPU_LABELS_FROM = {"ship": 28.0, "vehicle": 28.0}  # pixels: it leaves most smaller ones unlabelled
 WORST_SHOWN, PANEL = 6, 480
 
 
@@ -65,28 +67,37 @@ def other_cases(root: Path, known: list[str], is_test: bool) -> Iterator[Case]:
         yield Case("dior", replace(data, rows=rows), [name for name in data.classes if name in known])
 
 
-def score_sets(detector: DetectionPipeline, cases: list[Case], known: list[str], worst: Path | None) -> None:
-    config, means = detector.model.config, []
+def score_sets(
+    detector: DetectionPipeline, cases: list[Case], known: list[str], worst: Path | None
+) -> dict[str, float]:
+    """Prints each set's figures, and returns its mAP50. Every class is asked for, and the set's own are scored."""
+    config, by_set = detector.model.config, {}
     for name, data, scored in cases:
         predictions = scoring.predict_boxes(detector, replace(data, classes=known))
-        for classes in [scored, *([["car"], ["bus"], ["truck"]] if name == "cars_drone" else [])]:
-            loaded = LoadedSource(Source(dataset=name), replace(data, classes=classes))
-            judged = by_class(predictions, loaded, config)
-            scores = scoring.score_boxes(*judged, config)
-            keys = ("mAP50", "mAP", "F1", "count_error", "false_boxes_per_image")
-            figures = ", ".join(f"{key} {scores[key]:.2f}" for key in keys if scores[key] is not None)
-            title = name if classes is scored else f"  {classes[0]}"
-            print(f"{title}: {figures}, found {scores['found']} of {scores['labelled']}", flush=True)
-            if len(classes) > 1 and scores["per_class50"]:
-                print(
-                    "  "
-                    + ", ".join(f"{label} {ap:.1f}" for label, ap in scores["per_class50"].items() if ap is not None)
-                )
-            if classes is scored and worst:
-                draw_worst(data.rows["image"][:], *judged, config.threshold).save(worst / f"{name}.png")
-            if classes is scored and name in OVERHEAD and name != "trees_naip":
-                means.append(scores["mAP50"])
-    print(f"mean AP50 of the {len(means)} boxed overhead sets: {np.mean(means):.1f}")
+        judged = by_class(predictions, LoadedSource(Source(dataset=name), replace(data, classes=scored)), config)
+        by_set[name] = report(name, scoring.score_boxes(*judged, config))
+        if worst:
+            draw_worst(data.rows["image"][:], *judged, config.threshold).save(worst / f"{name}.png")
+        for kind in ("car", "bus", "truck") if name == "cars_drone" else ():
+            loaded = LoadedSource(Source(dataset=name), replace(data, classes=[kind]))
+            report(f"  {kind}", scoring.score_boxes(*by_class(predictions, loaded, config), config))
+        if name.startswith("nwpu"):
+            loaded = LoadedSource(Source(dataset=name, labelled_from=NWPU_LABELS_FROM), data)
+            report(
+                "  without small ships and vehicles",
+                scoring.score_boxes(*by_class(predictions, loaded, config), config),
+            )
+    return by_set
+
+
+def report(title: str, scores: dict[str, Any]) -> float:
+    keys = ("mAP50", "mAP", "F1", "count_error", "false_boxes_per_image")
+    figures = ", ".join(f"{key} {scores[key]:.2f}" for key in keys if scores[key] is not None)
+    print(f"{title}: {figures}, found {scores['found']} of {scores['labelled']}", flush=True)
+    per_class = [f"{label} {ap:.1f}" for label, ap in scores["per_class50"].items() if ap is not None]
+    if len(per_class) > 1:
+        print("  " + ", ".join(per_class))
+    return scores["mAP50"]
 
 
 def draw_worst(
@@ -118,7 +129,8 @@ def draw_worst(
 
 def some_images(data: LabelledSet) -> list[Image.Image]:
     paths = data.rows["image"][:]
-    return [Image.open(path).convert("RGB") for path in paths[:: -(-len(paths) // MOST_RESIZED)]]
+    images = [Image.open(path).convert("RGB") for path in paths[:: -(-len(paths) // MOST_RESIZED)]]
+    return [ImageOps.crop(image, tuple(max(side - RESIZED_SIDE, 0) // 2 for side in image.size)) for image in images]
 
 
 def count_resized(detector: DetectionPipeline, cases: list[Case]) -> None:
@@ -151,7 +163,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="holds nwpu/, overhead/, gdit_airplanes/ and dior/")
     parser.add_argument("--model", default="rs-dino-nano")
     parser.add_argument("--dtype")
-    parser.add_argument("--part", choices=["sets", "sizes", "wordings"], action="append")
+    parser.add_argument("--part", choices=PARTS, action="append")
     parser.add_argument("--validation", action="store_true", help="use the validation images, for choosing settings")
     parser.add_argument("--worst", type=Path, help="draw each set's worst images into this folder")
     options = parser.parse_args()
@@ -159,13 +171,15 @@ def main() -> None:
     detector = skyground.pipeline("zero-shot-object-detection", options.model, dtype=options.dtype)
     known = [name for name in detector.vocabulary.classes if name != ANY_OBJECT]
     overhead = list(overhead_cases(options.data, "train:holdout" if options.validation else "test"))
-    parts = options.part or ["sets", "sizes", "wordings"]
+    parts = options.part or PARTS
     if options.worst:
         options.worst.mkdir(parents=True, exist_ok=True)
-    if "sets" in parts:
-        score_sets(
-            detector, [*overhead, *other_cases(options.data, known, not options.validation)], known, options.worst
-        )
+    if "overhead" in parts:
+        scores = score_sets(detector, overhead, known, options.worst)
+        boxed = [score for name, score in scores.items() if name != "trees_naip"]
+        print(f"mean AP50 of the {len(boxed)} sets with boxes: {np.mean(boxed):.1f}")
+    if "others" in parts:
+        score_sets(detector, list(other_cases(options.data, known, not options.validation)), known, options.worst)
     if "sizes" in parts:
         count_resized(detector, overhead)
     if "wordings" in parts:

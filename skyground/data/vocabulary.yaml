@@ -26,10 +26,11 @@ synonyms:
   harbor: harbour, port, dock, pier, marina, wharf, jetty, boat dock
   bridge: river bridge, road bridge, bridge over water, viaduct, highway bridge
   vehicle: car, automobile, motor vehicle, parked car, road vehicle, passenger car, auto
-  car: automobile, parked car, passenger car, auto, motor car
+  car: automobile, parked car, passenger car, auto, motor car, small vehicle
+  large vehicle: heavy vehicle, big vehicle
   bus: coach, motor coach, omnibus, autobus
   truck: lorry, heavy truck, goods vehicle, freight truck, semi truck
-  building: house, roof, rooftop, structure, dwelling, building footprint, building roof
+  building: house, home, roof, rooftop, structure, dwelling, building footprint, building roof
   tree: tree crown, treetop, tree top, single tree, tree canopy
   palm tree: palm, oil palm, palm crown, oil palm tree
   swimming pool: pool, swimmingpool, outdoor pool, garden pool, backyard pool

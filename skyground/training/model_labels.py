@@ -14,13 +14,14 @@ from skyground.console import progress_bar
 from skyground.data.builder import LabelledSet
 from skyground.files import replacing
 from skyground.hub.loading import DETECTION, pipeline
-from skyground.processing import DetectionPipeline, has_native_bfloat16, iou, open_image
+from skyground.processing import DetectionPipeline, has_native_bfloat16, iou, open_image, share_inside
 from skyground.scene.writers import pixel_boxes
 from skyground.training.recipe import FillIn
 
 LOWEST_SCORE = 0.04
 DOUBTFUL_SHARE = 0.45  # of a class's threshold: a box between the two is neither a target nor background
 SAME_BOX_IOU = 0.4
+PART_OF = 0.8  # of a box that lies in a better one, above which it is a wing of a house and no house
 LABELLED_IOU = 0.3  # with a true box, above which the teacher has only found that again
 
 
@@ -109,7 +110,8 @@ def vote(views: list[tuple[np.ndarray, np.ndarray]]) -> Iterator[tuple[float, li
     while len(remaining):
         is_same = iou(boxes[remaining[0]], boxes[remaining]) >= SAME_BOX_IOU
         is_same[0] = True
-        group, remaining = remaining[is_same], remaining[~is_same]
+        is_part = share_inside(boxes[remaining], boxes[remaining[0]]) >= PART_OF
+        group, remaining = remaining[is_same], remaining[~is_same & ~is_part]
         voters = group[np.unique(owners[group], return_index=True)[1]]  # each view's best
         box = np.average(boxes[voters], 0, scores[voters] ** 2)
         yield float(scores[voters].sum() / len(views)), box.round(2).tolist()
