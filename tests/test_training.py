@@ -68,10 +68,8 @@ def launch(*arguments):
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)
 def test_every_config_builds(path):
     recipe = load_recipe(path)
-    model_class, classes = (
-        MODELS[recipe.architecture],
-        {"classes": ["ship"]} if recipe.architecture == "fr-detector" else {},
-    )
+    model_class = {**MODELS, "box-ranker": skyground.BoxRankerForVisualGrounding}[recipe.architecture]
+    classes = {"classes": ["ship"]} if recipe.architecture == "fr-detector" else {}
     config = model_class.config_class(**tiny_encoders(), **recipe.model, **classes)
     with torch.device("meta"):
         assert any(value.requires_grad for value in model_class(config).parameters())
