@@ -38,6 +38,7 @@ HELD_OUT_SHARE = 0.2
 LOWEST_SCORE = 0.05
 THRESHOLD_LIMITS = (0.15, 0.85)
 TRAINING_QUERIES = 64
+DROP_SHARE = 0.9  # of the wrong examples' median score, from which a box is like them
 DROP_MARGIN = 0.1  # above the surest box that was marked wrong, a box is never dropped
 
 
@@ -88,6 +89,7 @@ class Tuning:
             "ground_resolutions": subject.ground_resolutions,
             "num_training_queries": min(TRAINING_QUERIES, detector.config.num_queries),
             "small_object_size": 0.0,
+            "full_score_size": 0.0,
             "kinds": None,
             "class_thresholds": None,
         }
@@ -197,6 +199,14 @@ class Tuning:
         share = np.interp(guessed / max(guessed + self.subject.count(RIGHT), 1), (0, 1), self.method.threshold_scores)
         scores = {name: self._usual_score(found, marks, verdict) for verdict, name in self.names.items()}
         thresholds = {name: float(np.clip(share * score, *THRESHOLD_LIMITS)) for name, score in scores.items()}
+        if WRONG in self.names:  # a right box that is dropped cannot be got back by a lower threshold
+            name = self.names[WRONG]
+            pairs = zip(found, marks, strict=True)
+            on_right = [
+                scores_on(own[own.are(RIGHT)], boxes[boxes.labels == self.classes.index(name)]) for boxes, own in pairs
+            ]
+            least = max(DROP_SHARE * scores[name], np.concatenate(on_right).max(initial=0) + DROP_MARGIN)
+            thresholds[name] = float(np.clip(least, *THRESHOLD_LIMITS))
         surest_wrong = float(self._earlier_scores(marks, WRONG).max(initial=self.sure))
         return Fitted(thresholds, min(surest_wrong + DROP_MARGIN, 1.0))
 
