@@ -37,7 +37,9 @@ OVERHEAD = {
 }
 PARTS = ["overhead", "others", "sizes", "wordings"]
 MOST_RESIZED, RESIZED_SIDE = 5, 448  # images of a set, and the side of their centres that is used
-NWPU_LABELS_FROM = {"ship": 28.0, "vehicle": 28.0}  # pixels: it leaves most smaller ones unlabelled
+NWPU_LABELS_FROM = dict.fromkeys(
+    ("ship", "vehicle", "storage tank"), 28.0
+)  # pixels: it leaves most smaller ones unlabelled
 WORST_SHOWN, PANEL = 6, 480
 
 
@@ -84,7 +86,7 @@ def score_sets(
         if name.startswith("nwpu"):
             loaded = LoadedSource(Source(dataset=name, labelled_from=NWPU_LABELS_FROM), data)
             report(
-                "  without small ships and vehicles",
+                "  without small ships, vehicles and tanks",
                 scoring.score_boxes(*by_class(predictions, loaded, config), config),
             )
     return by_set

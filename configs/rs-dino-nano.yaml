@@ -9,6 +9,7 @@ seed: 2
 model:
   class_nms_thresholds: {tree: 0.3, building: 0.45}
   small_object_size: 20
+  full_score_size: 32
   cpu_bfloat16: true
   naming_model: google/siglip2-base-patch16-224
   naming_revision: 75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2

@@ -22,6 +22,7 @@ class SkygroundConfig(PreTrainedConfig):
     tile_size: int = 800
     tile_overlap: int = 160
     small_object_size: float = 0.0
+    full_score_size: float = 0.0
     threshold: float = 0.3
     nms_threshold: float = 0.7
     trained_labels: dict[str, list[str]] | None = None

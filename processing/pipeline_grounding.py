@@ -175,7 +175,9 @@ def _batched(items: list[Item], size: int) -> list[list[Item]]:
 def _read_whole(source: PixelSource, size: tuple[int, int]) -> np.ndarray:
     image = source.read_resized((0, 0, source.width, source.height), size[::-1])
     if (reduction := max(source.height / size[0], source.width / size[1])) > TRUSTED_REDUCTION:
-        source.note(f"seen whole at 1/{reduction:.0f} of its size, so small objects are lost; crop it first")
+        source.note(
+            f"seen whole at 1/{reduction:.0f} of its size, so small objects are lost; the default model sees all of it"
+        )
     return np.asarray(image)
 
 

@@ -16,6 +16,7 @@ class ModelConfig(Protocol):
     trained_labels: dict[str, list[str]] | None
     kinds: dict[str, list[str]] | None
     class_thresholds: dict[str, float] | None
+    full_score_size: float
     class_nms_thresholds: dict[str, float] | None
 
 

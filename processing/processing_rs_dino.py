@@ -76,6 +76,8 @@ class RSDinoProcessor(SkygroundProcessor):
             labels = prompts[row % len(prompts)]
             labelling = PromptLabelling(labels, Vocabulary.of(config))
             reader = TileReader(labelling, threshold, nms_threshold, config, capacity=boxes.shape[1])
+            if target_sizes is None:  # the boxes are fractions, so their pixels are unknown
+                reader.full_score_size = 0
             queries = Answer(logits[..., : len(labels)], boxes, torch.arange(len(labels)))
             found = reader.answer(reader.read([queries], row, (int(height), int(width))).found)
             results.append(

@@ -11,7 +11,7 @@ from torchvision.ops import batched_nms, nms
 
 from .naming import Named
 from .processing_base import pixel_corners
-from .scene_detections import UNNAMED, Detections, iou, overlapping_pairs
+from .scene_detections import UNNAMED, Detections, areas, iou, overlapping_pairs
 from .scene_scanning import TileResult
 from .scene_seams import LINK_IOU, SAME_OBJECT_IOU
 from .text_labelling import PromptLabelling, rescale
@@ -55,6 +55,7 @@ class TileReader:
         self.stricter_nms = {
             label: value for label, value in enumerate(overlaps) if is_default and value < nms_threshold
         }
+        self.full_score_size = config.full_score_size
         self.is_fitted = bool(config.class_thresholds) and 0 < config.threshold < 1
         self.fitted = labelling.thresholds(config.class_thresholds or {}, config.threshold)
         lowest = rescale(np.array(threshold), config.threshold, self.fitted).min() if self.is_fitted else threshold
@@ -78,7 +79,11 @@ class TileReader:
     def calibrated(self, found: Detections) -> Detections:
         if not self.is_fitted:
             return found
-        return replace(found, scores=rescale(found.scores, self.fitted[found.kinds], self.common_threshold))
+        scores = rescale(found.scores, self.fitted[found.kinds], self.common_threshold)
+        if self.full_score_size:  # few pixels are weak evidence: a small box still passes, but ranks lower
+            shares = np.where(found.labels == UNNAMED, 1, areas(found.boxes) / self.full_score_size**2).clip(max=1)
+            scores -= (scores - self.common_threshold).clip(0) * (1 - shares)
+        return replace(found, scores=scores)
 
     def answer(self, found: Detections, by_name: Named | None = None) -> Detections:
         """Best first, with labels that are places among the caller's.

@@ -95,3 +95,10 @@ def test_a_class_may_suppress_its_neighbours_sooner(monkeypatch):
     answer = Answer(torch.tensor([[SCORES[0]] * 2 + [SCORES[1]] * 2]).logit(), boxes, torch.arange(5))
     monkeypatch.setattr(detector, "_predictor", lambda _: lambda _: [answer])
     assert [row["label"] for row in detector(noise(64, 64), ["ship", "car"])] == ["ship", "car", "car"]
+
+
+def test_a_small_box_ranks_lower_and_still_counts(monkeypatch):
+    fitted = {"class_thresholds": {"ship": 0.5}}
+    find = scripted(monkeypatch, **fitted, full_score_size=12.8)  # twice the boxes' side
+    assert find(["ship"], threshold=0.3) == {0: ("ship", 0.6), 4: ("ship", 0.4)}
+    assert scripted(monkeypatch, **fitted, full_score_size=6)(["ship"]) == {0: ("ship", 0.9)}

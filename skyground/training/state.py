@@ -27,7 +27,7 @@ FREE_TO_CHANGE = re.compile(
     r"output_dir|data_root|workers|cache_megabytes|\w+_every|trackers|license|push_to"
     r"|sources\.[^.]+\.validation_split"
     r"|optimization\.(steps|epochs|minutes|\w*learning_rate|mixed_precision|gradient_checkpointing)"
-    r"|model\.(tile_size|tile_overlap|threshold|class_thresholds|class_nms_thresholds\..+|nms_threshold|naming_.+|small_object_size|cpu_bfloat16|ground_resolutions|num_queries|num_proposals)"
+    r"|model\.(tile_size|tile_overlap|threshold|class_thresholds|class_nms_thresholds\..+|nms_threshold|naming_.+|small_object_size|full_score_size|cpu_bfloat16|ground_resolutions|num_queries|num_proposals)"
 )
 
 

@@ -16,6 +16,7 @@ from skyground.processing import ANY_OBJECT, DetectionPipeline, SkygroundProcess
 from skyground.training.ranker.running import score_choices
 from skyground.training.recipe import Recipe, Source
 
+PLAIN_THRESHOLD = 0.5
 HEADLINES = ("mAP", "meanIoU")  # whichever a validation has picks the best checkpoint
 MOST_FITTED_IMAGES = 24  # of each training source, where there is no validation
 
@@ -96,7 +97,9 @@ def _predict_and_fit(
         judged = [own.of_class(name) for own, loaded in zip(outcomes, sources, strict=True) if name in loaded.classes]
         if threshold := class_threshold(judged):
             fitted[name] = threshold
-    config.threshold, config.class_thresholds = common_threshold(outcomes), fitted or None
+    config.class_thresholds = fitted or None
+    # With a threshold for each class and no other prompt, the common one only sets the scale of the scores.
+    config.threshold = PLAIN_THRESHOLD if asks_everything and fitted else common_threshold(outcomes)
     for image in (image for own in predictions for image in own):
         thresholds = np.array([vocabulary.inherited(label, fitted, config.threshold) for label in image["labels"]])
         image["scores"] = rescale(np.array(image["scores"]), thresholds, config.threshold).tolist()
