@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import torch
 from huggingface_hub import snapshot_download, try_to_load_from_cache
-from huggingface_hub.utils import tqdm as hub_tqdm
 from torch import Tensor
 from torch.nn import functional
+from tqdm.auto import tqdm
 from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
 
 MODEL_FILES = ["*.json", "*.txt", "model*.safetensors"]
@@ -93,13 +93,6 @@ def _token_shares(boxes: np.ndarray, grid: int) -> np.ndarray:
     return (down[:, :, None] * across[:, None]).reshape(len(boxes), -1).astype(np.float32)
 
 
-class _VisibleBar(hub_tqdm):
-    """The command hides the Hub's bars, but not for a download of this size."""
-
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        super().__init__(*args, **{**kwargs, "disable": False, "name": None})
-
-
 def fetch(name: str, revision: str | None) -> str:
     """The model's folder. A download says its size first."""
     if Path(name).expanduser().is_dir():
@@ -111,6 +104,6 @@ def fetch(name: str, revision: str | None) -> str:
         files = snapshot_download(name, revision=revision, allow_patterns=MODEL_FILES, dry_run=True)
         size = sum(file.file_size or 0 for file in files if file.will_download)
         print(f"downloading {name} ({size / 1e9:.1f} GB) for the untrained labels", file=sys.stderr)
-        return str(download(tqdm_class=_VisibleBar))
+        return str(download(tqdm_class=tqdm))  # the command hides the Hub's own bars
     except Exception as error:  # the HTTP client's errors share no base with OSError
         raise OSError(f"untrained labels need {name}, which is not cached and could not be downloaded") from error
