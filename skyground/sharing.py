@@ -27,6 +27,12 @@ def processes() -> PartialState:
     return PartialState(cpu=not torch.cuda.is_available(), timeout=LONGEST_WAIT)
 
 
+def disband() -> None:
+    """A group's threads must end before the interpreter does, or a process that has done its work may abort."""
+    if is_shared() and torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
+
+
 def own_device() -> torch.device | None:
     return processes().device if is_shared() else None
 

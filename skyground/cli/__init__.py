@@ -43,11 +43,14 @@ def _with_libraries(command: Callable[Parameters, None]) -> Callable[Parameters,
         import_module("skyground.api")  # registers the Auto classes
         import transformers
 
+        from skyground.sharing import disband
+
         gc.freeze()  # what is imported lasts, and searching it for garbage costs a second
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         command(*arguments, **options)
         sys.stdout.flush()  # so that a full disk is reported like any other error
+        disband()
 
     return run
 
