@@ -9,13 +9,14 @@ import torch
 from torch import Tensor
 
 from .image_pixels import PixelSource
+from .lesson_answers import own_vocabulary
 from .naming_encoder import ImageTextModel
 from .naming_regions import Framing, encode_boxes
 from .naming_words import Contrast, Question
 from .pipeline_protocols import NamingConfig
 from .scene_detections import UNNAMED, Detections, iou, overlapping_pairs, share_inside
 from .text_labelling import rescale
-from .text_vocabulary import ANY_OBJECT, Vocabulary
+from .text_vocabulary import ANY_OBJECT
 
 TEMPLATE = "a satellite image of a {}."
 LOWEST_SCORE = 0.001
@@ -40,7 +41,7 @@ class Namer:
     least_judged = 0.15  # the detector's score, below which no box is worth a look
 
     def __init__(self, model: ImageTextModel, config: NamingConfig) -> None:
-        self.model, self.config, self.vocabulary = model, config, Vocabulary.of(config)
+        self.model, self.config, self.vocabulary = model, config, own_vocabulary(config)
         self.text_vectors: dict[str, Tensor] = {}
 
     def name(

@@ -195,3 +195,10 @@ def test_a_box_over_the_whole_window_gets_the_models_own_image_vector(family, tm
         torch.testing.assert_close(texts[0], model.encode_texts(["a ship"])[0])
     torch.testing.assert_close(whole, expected / expected.norm())
     assert not torch.allclose(whole, corner, atol=1e-3) and not torch.allclose(*texts)
+
+
+def test_a_taught_class_does_not_shift_the_classes_that_are_narrowed(detector):
+    """A saved config lists its classes in alphabetical order, so a taught one may come first."""
+    config = detector.model.config
+    config.trained_labels, config.taught_labels = {"barn": ["barn"], **WORDINGS}, ["barn"]
+    assert by_place(detector(SCENE, ["red car"])) == {0: "red car"}
