@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .scene_detections import Detections, iou, overlapping_pairs
+from .scene_detections import Detections, matching_pairs
 from .text_vocabulary import Vocabulary
 
 # The roles of a lesson's classes. A class without one is only a rival of the others.
@@ -57,13 +57,9 @@ class Revision:
 
     def _lie_on(self, found: Detections, others: Detections) -> np.ndarray:
         """For each box, whether one of the others shows the same object as the same class."""
-        both, lies_on = Detections.join([found, others]), np.zeros(len(found), bool)
-        if len(found) and len(others):
-            first, second = overlapping_pairs(both.boxes)
-            is_same = self.classes[both.labels[first]] == self.classes[both.labels[second]]
-            is_same &= iou(both.boxes[first], both.boxes[second]) >= SAME_OBJECT_IOU
-            lies_on[first[is_same & (first < len(found)) & (second >= len(found))]] = True
-        return lies_on
+        rows, matches = matching_pairs(found.boxes, others.boxes, SAME_OBJECT_IOU)
+        is_same = self.classes[found.labels[rows]] == self.classes[others.labels[matches]]
+        return np.isin(np.arange(len(found)), rows[is_same])
 
 
 class Consultation:

@@ -14,7 +14,7 @@ from .naming_encoder import ImageTextModel
 from .naming_regions import Framing, encode_boxes
 from .naming_words import Contrast, Question
 from .pipeline_protocols import NamingConfig
-from .scene_detections import UNNAMED, Detections, iou, overlapping_pairs, share_inside
+from .scene_detections import UNNAMED, Detections, iou, matching_pairs, overlapping_pairs, share_inside
 from .text_labelling import rescale
 from .text_vocabulary import ANY_OBJECT
 
@@ -119,12 +119,9 @@ class Namer:
 
 def _best_match(boxes: Detections, others: Detections) -> np.ndarray:
     """For each box, the best score among the others that show its object."""
-    both, scores = Detections.join([boxes, others]), np.zeros(len(boxes))
-    first, second = overlapping_pairs(both.boxes)
-    is_match = (
-        (first < len(boxes)) & (second >= len(boxes)) & (iou(both.boxes[first], both.boxes[second]) >= SAME_BOX_IOU)
-    )
-    np.maximum.at(scores, first[is_match], both.scores[second[is_match]])
+    scores = np.zeros(len(boxes))
+    rows, matches = matching_pairs(boxes.boxes, others.boxes, SAME_BOX_IOU)
+    np.maximum.at(scores, rows, others.scores[matches])
     return scores
 
 

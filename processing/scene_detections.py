@@ -85,6 +85,16 @@ def overlapping_pairs(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return first[is_home], second[is_home]
 
 
+def matching_pairs(boxes: np.ndarray, others: np.ndarray, least_iou: float) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of `boxes` and of `others` that overlap by at least this IoU, pair by pair."""
+    if not (len(boxes) and len(others)):
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+    both = np.concatenate([boxes, others])
+    first, second = overlapping_pairs(both)
+    is_match = (first < len(boxes)) & (second >= len(boxes)) & (iou(both[first], both[second]) >= least_iou)
+    return first[is_match], second[is_match] - len(boxes)
+
+
 def _repeat(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each index as often as its count, and which repeat each entry is."""
     indices = np.repeat(np.arange(len(counts)), counts)

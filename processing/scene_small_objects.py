@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .image_pixels import Window
-from .scene_detections import Detections, iou, overlapping_pairs
+from .scene_detections import Detections, matching_pairs
 
 ENLARGEMENT = 2
 LEAST_SCORE = 0.2  # of a box that hints at small objects. They score low until they are enlarged
@@ -42,13 +42,11 @@ def tiles_to_enlarge(found: Detections, tiles: Sequence[Window], small: SmallObj
 def add_small_objects(found: Detections, enlarged: Detections, small: SmallObjects, scale: np.ndarray) -> Detections:
     """Of two boxes on one object the better stays. `scale` is the enlarged view's; the boxes are the source's."""
     is_small = _sides(enlarged.moved(scale)) < SIZE_SLACK * ENLARGEMENT * small.size
-    both = Detections.join([found, enlarged[is_small]])
-    first, second = overlapping_pairs(both.boxes)
-    is_same = (first < len(found)) & (second >= len(found)) & (both.labels[first] == both.labels[second])
-    is_same &= iou(both.boxes[first], both.boxes[second]) >= SAME_OBJECT_IOU
-    first, second = first[is_same], second[is_same]
-    worse = np.where(both.scores[first] < both.scores[second], first, second)
-    return both[np.delete(np.arange(len(both)), worse)]
+    enlarged = enlarged[is_small]
+    first, second = matching_pairs(found.boxes, enlarged.boxes, SAME_OBJECT_IOU)
+    worse = np.where(found.scores[first] < enlarged.scores[second], first, len(found) + second)
+    both = Detections.join([found, enlarged])
+    return both[np.delete(np.arange(len(both)), worse[found.labels[first] == enlarged.labels[second]])]
 
 
 def _sides(found: Detections) -> np.ndarray:

@@ -11,7 +11,7 @@ from torchvision.ops import batched_nms, nms
 
 from .naming import Named
 from .processing_base import pixel_corners
-from .scene_detections import UNNAMED, Detections, areas, iou, overlapping_pairs
+from .scene_detections import UNNAMED, Detections, areas, matching_pairs
 from .scene_scanning import TileResult
 from .scene_seams import LINK_IOU, SAME_OBJECT_IOU
 from .text_labelling import PromptLabelling, rescale
@@ -111,9 +111,5 @@ class TileReader:
 
 def _add_apart(found: Detections, others: Detections, same_iou: float) -> Detections:
     """`found`, and those of the others that show none of its objects."""
-    both = Detections.join([found, others])
-    if not (len(found) and len(others)):
-        return both
-    first, second = overlapping_pairs(both.boxes)
-    is_repeat = (first < len(found)) & (second >= len(found)) & (iou(both.boxes[first], both.boxes[second]) >= same_iou)
-    return both[np.delete(np.arange(len(both)), second[is_repeat])]
+    _, repeats = matching_pairs(found.boxes, others.boxes, same_iou)
+    return Detections.join([found, others[np.delete(np.arange(len(others)), repeats)]])
